@@ -1,0 +1,39 @@
+#pragma once
+
+#include <vector>
+
+#include "graph/graph.h"
+#include "graph/plan.h"
+
+namespace ontrain {
+
+// Where differentiation starts: the gradient of the objective with respect to `value`, in its shape.
+struct Seed {
+  Value value;
+  Value gradient;
+};
+
+// A parameter whose gradient a run adds to the tensor in `slot`, which has the parameter's shape.
+struct Accumulator {
+  Value parameter;
+  int slot = 0;
+};
+
+// What a plan computes. Nothing that these do not need is run.
+struct Goals {
+  // Plan::outputs begins with these, which the forward half computes.
+  std::vector<Value> outputs;
+  // Seeds may come from inputs that only the backward half reads.
+  std::vector<Seed> seeds;
+  std::vector<Accumulator> accumulators;
+  // Plan::outputs ends with the gradients of these float values, which are zeros where none arrives.
+  std::vector<Value> gradients_of;
+  // Computes cheap activations again in the backward half, rather than keeping them.
+  bool recompute = false;
+};
+
+// Differentiates, fuses and plans memory. The graph is rewritten on the way, and is of no use afterwards.
+// Fails with kUnsupported, naming every such node, where a gradient must pass through one that has none.
+Plan Compile(Graph& graph, const Goals& goals);
+
+}  // namespace ontrain
