@@ -1,0 +1,31 @@
+// Builds and runs the GoogleTest suite, or builds any other CMake target.
+// Usage: cpp.mjs [--sanitize | --wasm] [LAYER...] [--gtest_OPTION...]
+//        cpp.mjs [--sanitize | --wasm] --build TARGET...
+import { readdirSync } from "node:fs";
+import { join } from "node:path";
+import { build } from "./cmake.mjs";
+import { main, root, run, say } from "./host.mjs";
+
+const args = process.argv.slice(2);
+const configuration = args.includes("--wasm") ? "wasm" : args.includes("--sanitize") ? "sanitize" : "native";
+const names = args.filter((arg) => !arg.startsWith("--"));
+
+function allLayers() {
+  return readdirSync(join(root, "tests/cpp"), { withFileTypes: true })
+    .filter((entry) => entry.isDirectory() && entry.name !== "support")
+    .map((entry) => entry.name);
+}
+
+async function test() {
+  const programs = (names.length > 0 ? names : allLayers()).map((layer) => `${layer}_test`);
+  const folder = await build(configuration, programs);
+  const options = ["--gtest_brief=1", ...args.filter((arg) => arg.startsWith("--gtest_"))];
+  for (const program of programs) {
+    say(`running ${program} (${configuration})`);
+    const path = join(folder, program);
+    if (configuration === "wasm") await run(process.execPath, [`${path}.cjs`, ...options]);
+    else await run(path, options, { env: { UBSAN_OPTIONS: "print_stacktrace=1" } });
+  }
+}
+
+await main(args.includes("--build") ? async () => void (await build(configuration, names)) : test);
