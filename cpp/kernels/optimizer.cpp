@@ -1,0 +1,175 @@
+#include "kernels/optimizer.h"
+
+#include <algorithm>
+#include <cmath>
+#include <cstddef>
+#include <limits>
+#include <vector>
+
+#include "base/parallel.h"
+#include "kernels/simd.h"
+
+namespace ontrain::kernels {
+namespace {
+
+using namespace simd;  // NOLINT(google-build-using-namespace)
+
+constexpr int64_t kPieceElements = 16384;
+
+// A run of one tensor's elements.
+struct Piece {
+  size_t tensor = 0;
+  size_t begin = 0;
+  int count = 0;
+};
+
+// Cuts a list of tensors into pieces of bounded size.
+class Pieces {
+ public:
+  void AddTensor(int64_t size) {
+    for (int64_t begin = 0; begin < size; begin += kPieceElements) {
+      pieces_.push_back({tensors_, static_cast<size_t>(begin), static_cast<int>(std::min(kPieceElements, size - begin))});
+    }
+    elements_ += size;
+    ++tensors_;
+  }
+
+  [[nodiscard]] size_t size() const { return pieces_.size(); }
+
+  // A few small tensors do not wake the pool.
+  void ForEach(FunctionRef<void(size_t, const Piece&)> task) const {
+    const auto count = static_cast<int64_t>(size());
+    ParallelRanges(count, elements_ <= kPieceElements ? count + 1 : 1, [&](int64_t begin, int64_t end) {
+      for (auto i = static_cast<size_t>(begin); i < static_cast<size_t>(end); ++i) task(i, pieces_[i]);
+    });
+  }
+
+ private:
+  std::vector<Piece> pieces_;
+  size_t tensors_ = 0;
+  int64_t elements_ = 0;
+};
+
+// Never written. Not const, so that it takes no room in the binary.
+float zeros[kPieceElements];
+
+const float* GradientOf(const float* gradient, const Piece& piece) {
+  return gradient == nullptr ? zeros : gradient + piece.begin;
+}
+
+Float4 Broadcast(double value) { return Splat(static_cast<float>(value)); }
+
+// The margin keeps the next step's products with the value normal too.
+Float4 ZeroIfTiny(Float4 value) { return Drop(Abs(value) < std::numeric_limits<float>::min() * 16, value); }
+
+// All three rules are w = w * kept - rate * m / (sqrt(v) + epsilon), with bias correction folded into
+// the rate and epsilon.
+template <bool kPenalized>
+void AdamPiece(const AdamUpdate& update, const Piece& piece, float gradient_scale) {
+  const auto step = static_cast<double>(update.step);
+  const double first_correction = update.correct_bias ? 1 - std::pow(update.beta1, step) : 1;
+  const double second_correction = update.correct_bias ? std::sqrt(1 - std::pow(update.beta2, step)) : 1;
+  const double shrink = 1 - (update.learning_rate * update.weight_decay);
+  const bool late = update.rule == AdamRule::kLateDecay;
+  const bool coupled = update.rule == AdamRule::kCoupledDecay;
+
+  const Float4 scale = Splat(gradient_scale);
+  const Float4 beta1 = Broadcast(update.beta1);
+  const Float4 beta2 = Broadcast(update.beta2);
+  const Float4 gain1 = Broadcast(1 - update.beta1);
+  const Float4 gain2 = Broadcast(1 - update.beta2);
+  const Float4 epsilon = Broadcast(update.epsilon * (late ? 1 : second_correction));
+  const Float4 rate = Broadcast(update.learning_rate * second_correction / first_correction * (late ? shrink : 1));
+  const Float4 kept = Broadcast(coupled ? 1 : shrink);
+  const Float4 penalty = Broadcast(update.weight_decay);
+
+  float* weights = update.weights + piece.begin;
+  float* first = update.first_moment + piece.begin;
+  float* second = update.second_moment + piece.begin;
+  const float* gradient = GradientOf(update.gradient, piece);
+  ForEachVector(piece.count, [&](int i, int lanes) {
+    const Float4 w = LoadPartial(weights + i, lanes);
+    Float4 g = LoadPartial(gradient + i, lanes) * scale;
+    if constexpr (kPenalized) g = MultiplyAdd(penalty, w, g);
+    const Float4 m = ZeroIfTiny(MultiplyAdd(beta1, LoadPartial(first + i, lanes), gain1 * g));
+    const Float4 v = ZeroIfTiny(MultiplyAdd(beta2, LoadPartial(second + i, lanes), gain2 * g * g));
+    StorePartial(first + i, m, lanes);
+    StorePartial(second + i, v, lanes);
+    StorePartial(weights + i, NegatedMultiplyAdd(rate, m / (Sqrt(v) + epsilon), w * kept), lanes);
+  });
+}
+
+void SgdPiece(const SgdUpdate& update, const Piece& piece, float gradient_scale) {
+  const Float4 scale = Splat(gradient_scale);
+  const Float4 rate = Broadcast(update.learning_rate);
+  const Float4 momentum = Broadcast(update.momentum);
+  const Float4 penalty = Broadcast(update.weight_decay);
+  const bool nesterov = update.nesterov;
+  float* weights = update.weights + piece.begin;
+  float* velocity = update.velocity == nullptr ? nullptr : update.velocity + piece.begin;
+  const float* gradient = GradientOf(update.gradient, piece);
+  ForEachVector(piece.count, [&](int i, int lanes) {
+    const Float4 w = LoadPartial(weights + i, lanes);
+    Float4 g = MultiplyAdd(penalty, w, LoadPartial(gradient + i, lanes) * scale);
+    if (velocity != nullptr) {
+      const Float4 v = ZeroIfTiny(MultiplyAdd(momentum, LoadPartial(velocity + i, lanes), g));
+      StorePartial(velocity + i, v, lanes);
+      g = nesterov ? MultiplyAdd(momentum, v, g) : v;
+    }
+    StorePartial(weights + i, NegatedMultiplyAdd(rate, g, w), lanes);
+  });
+}
+
+double SumOfSquares(const float* values, int count) {
+  constexpr int kBlock = 512;
+  constexpr int kChains = 4;
+  double total = 0;
+  int i = 0;
+  for (; i + kBlock <= count; i += kBlock) {
+    Float4 sums[kChains] = {};
+    for (int j = i; j < i + kBlock; j += kChains * kLanes) {
+      for (int chain = 0; chain < kChains; ++chain) {
+        const Float4 value = Load(values + j + (chain * kLanes));
+        sums[chain] = MultiplyAdd(value, value, sums[chain]);
+      }
+    }
+    const float block = SumOfLanes((sums[0] + sums[1]) + (sums[2] + sums[3]));
+    // The rest is done in double precision, where no float's square overflows.
+    if (!std::isfinite(block)) break;
+    total += block;
+  }
+  for (; i < count; ++i) total += static_cast<double>(values[i]) * values[i];
+  return total;
+}
+
+}  // namespace
+
+void ApplyAdam(std::span<const AdamUpdate> updates, float gradient_scale) {
+  Pieces pieces;
+  for (const AdamUpdate& update : updates) pieces.AddTensor(update.size);
+  pieces.ForEach([&](size_t /*index*/, const Piece& piece) {
+    const AdamUpdate& update = updates[piece.tensor];
+    const bool penalized = update.rule == AdamRule::kCoupledDecay && update.weight_decay != 0;
+    (penalized ? AdamPiece<true> : AdamPiece<false>)(update, piece, gradient_scale);
+  });
+}
+
+void ApplySgd(std::span<const SgdUpdate> updates, float gradient_scale) {
+  Pieces pieces;
+  for (const SgdUpdate& update : updates) pieces.AddTensor(update.size);
+  pieces.ForEach([&](size_t /*index*/, const Piece& piece) { SgdPiece(updates[piece.tensor], piece, gradient_scale); });
+}
+
+double SumOfSquares(std::span<const std::span<const float>> tensors) {
+  Pieces pieces;
+  for (const std::span<const float> tensor : tensors) pieces.AddTensor(static_cast<int64_t>(tensor.size()));
+  std::vector<double> sums(pieces.size());
+  pieces.ForEach([&](size_t index, const Piece& piece) {
+    sums[index] = SumOfSquares(tensors[piece.tensor].data() + piece.begin, piece.count);
+  });
+  double total = 0;
+  for (const double sum : sums) total += sum;
+  return total;
+}
+
+}  // namespace ontrain::kernels
