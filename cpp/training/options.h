@@ -1,0 +1,156 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+// What a TrainingSession is told. Values are checked when it is created.
+namespace ontrain {
+
+class CheckpointState;
+class LoraAdapter;
+
+// Chooses parameters or layers, by name or by module.
+struct Pattern {
+  // A whole name, or a whole run of its parts between "." and "/". With a predicate, only what messages show.
+  std::string text;
+  // Called only while the session is created.
+  std::function<bool(std::string_view)> predicate = nullptr;
+};
+
+enum class LossType : uint8_t {
+  kCrossEntropy,
+  kCausalLm,
+  kMse,
+  kL1,
+  kHuber,
+  kBceWithLogits,
+  // The model computes its own loss: the mean of `output`.
+  kOutput,
+};
+
+enum class LossReduction : uint8_t { kMean, kSum };
+
+struct LossOptions {
+  LossType type = LossType::kCrossEntropy;
+  // Empty for the first output.
+  std::string output{};
+  std::string target = "labels";
+  double weight = 1;
+  LossReduction reduction = LossReduction::kMean;
+  // Of the classes. By default the last up to rank 3, else 1.
+  std::optional<int64_t> axis{};
+  int64_t ignore_index = -100;
+  double label_smoothing = 0;
+  std::vector<float> class_weights{};
+  double delta = 1;
+  // Samsung ONE's arithmetic: the reduction is over samples, each of which averages its squared errors or sums its
+  // cross-entropies, and probabilities from a final Softmax count as at least 1e-20.
+  bool per_sample = false;
+};
+
+enum class OptimizerType : uint8_t { kAdamW, kAdam, kSgd };
+
+struct OptimizerOptions {
+  OptimizerType type = OptimizerType::kAdamW;
+  // By default the rate that a checkpoint restores, else 1e-3.
+  std::optional<double> learning_rate{};
+  // By default 0.01 for AdamW, else 0.
+  std::optional<double> weight_decay{};
+  std::optional<double> max_grad_norm{};
+  double beta1 = 0.9;
+  double beta2 = 0.999;
+  double epsilon = 1e-8;
+  double momentum = 0;
+  bool nesterov = false;
+  // ONNX Runtime's adam_mode 1, which is also Samsung ONE's Adam: epsilon is added before the bias correction, and the
+  // weights decay after the update.
+  bool late_decay = false;
+  bool correct_bias = true;
+};
+
+struct Trainable {
+  enum class Kind : uint8_t {
+    // kAll, or kNone with LoRA.
+    kDefault,
+    kAll,
+    kNone,
+    kPatterns,
+    // The weights of the last operations of the main graph, counting those without weights too.
+    kLastOps,
+  };
+
+  Kind kind = Kind::kDefault;
+  std::vector<Pattern> patterns{};
+  int64_t last_ops = 0;
+};
+
+enum class Pooling : uint8_t { kDefault, kFirst, kMean, kLast, kNone };
+
+struct HeadOptions {
+  int64_t classes = 0;
+  // Empty for the input of the linear layer behind the first output, or else that output.
+  std::string from{};
+  Pooling pool = Pooling::kDefault;
+};
+
+struct LoraOptions {
+  // None for every linear layer but the output projection and the head.
+  std::vector<Pattern> targets{};
+  int64_t rank = 8;
+  // By default the rank.
+  std::optional<double> alpha{};
+  double dropout = 0;
+};
+
+// Samsung ONE's configuration, with its enum values and defaults. Its batch size concerns only the caller's loop.
+struct TrainInfo {
+  static constexpr int kMeanSquaredError = 1;
+  static constexpr int kCategoricalCrossEntropy = 2;
+  static constexpr int kSumOverBatchSize = 1;
+  static constexpr int kSum = 2;
+  static constexpr int kSgd = 1;
+  static constexpr int kAdam = 2;
+  static constexpr int kAllOps = -1;
+
+  double learning_rate = 1e-3;
+  // Of every output. The first one's target is "labels", and that of any other output "NAME" is "NAME_labels".
+  int loss = kMeanSquaredError;
+  int reduction_type = kSumOverBatchSize;
+  int opt = kSgd;
+  int num_of_trainable_ops = 0;
+};
+
+struct TrainingOptions {
+  // None: only Predict, Generate, Forward and Backward work.
+  std::vector<LossOptions> losses{};
+  OptimizerOptions optimizer{};
+  Trainable trainable{};
+  // Replaces the three above.
+  std::optional<TrainInfo> train_info{};
+
+  std::optional<HeadOptions> head{};
+  // Fresh LoRA weights, or a copy of an adapter's to go on training. At most one of the two.
+  std::optional<LoraOptions> lora{};
+  std::shared_ptr<const LoraAdapter> adapter{};
+
+  // False: a BatchNormalization whose scale is trainable uses batch statistics in training.
+  bool freeze_batch_norm = false;
+  bool dropout = true;
+  bool recompute = false;
+
+  // Shared, not copied: its tensors replace the model's, and training changes it. Its head and LoRA settings apply
+  // unless others are given.
+  std::shared_ptr<CheckpointState> checkpoint_state{};
+  // For new weights and Dropout. By default what SetSeed set, else a random one. A resumed run keeps its own.
+  std::optional<uint64_t> seed{};
+};
+
+// For sessions that are created afterwards.
+void SetSeed(uint64_t seed);
+
+}  // namespace ontrain
