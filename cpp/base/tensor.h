@@ -58,6 +58,7 @@ class Tensor {
   static Tensor Placeholder(DataType type, Shape shape);
 
   [[nodiscard]] bool has_data() const { return buffer_ != nullptr; }
+  [[nodiscard]] bool shares_data() const { return buffer_.use_count() > 1; }
   [[nodiscard]] DataType type() const { return type_; }
   [[nodiscard]] const Shape& shape() const { return shape_; }
   [[nodiscard]] int rank() const { return static_cast<int>(shape_.size()); }
