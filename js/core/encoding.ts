@@ -1,0 +1,27 @@
+import { move } from "../runtime/protocol.js";
+import { CHUNK_BYTES, type StoragePlace } from "../storage/place.js";
+import { store } from "../storage/storage.js";
+import { allocating, type NativeEncoder, using } from "./native.js";
+
+function readNext(encoder: NativeEncoder, length: number): Uint8Array<ArrayBuffer> {
+  const bytes = allocating(() => new Uint8Array(length));
+  encoder.read(bytes);
+  return bytes;
+}
+
+function* chunksOf(encoder: NativeEncoder): Iterable<Uint8Array<ArrayBuffer>> {
+  for (let left = encoder.size(); left > 0; left -= CHUNK_BYTES) yield readNext(encoder, Math.min(left, CHUNK_BYTES));
+}
+
+/** The whole file, marked to be moved to the caller. Deletes the encoder. */
+export function encodeToBytes(encoder: NativeEncoder): Promise<Uint8Array<ArrayBuffer>> {
+  return using(encoder, () => {
+    const bytes = readNext(encoder, encoder.size());
+    return move(bytes, [bytes.buffer]);
+  });
+}
+
+/** Stores the file chunk by chunk, so that it is never whole in memory. Deletes the encoder. */
+export function encodeTo(place: StoragePlace, encoder: NativeEncoder): Promise<void> {
+  return using(encoder, () => store(place, chunksOf(encoder)));
+}

@@ -1,0 +1,19 @@
+// What runs beside the WebAssembly module: on a page, in the worker. Files are read and stored from here, so that they
+// never cross the main thread. The caller's side keeps the calls on one object from overlapping.
+import { type NativeModule, throwReturnedErrors } from "./native.js";
+import { Objects } from "./objects.js";
+import { sessionMethods } from "./sessions.js";
+import { stateMethods } from "./states.js";
+
+/** The methods that `runtime.call` reaches. */
+export function createCore(module: NativeModule) {
+  throwReturnedErrors(module);
+  const objects = new Objects();
+  return {
+    ...sessionMethods(module, objects),
+    ...stateMethods(module, objects),
+    release(id: number): void {
+      objects.release(id);
+    },
+  };
+}

@@ -1,0 +1,93 @@
+// Reads models and checkpoints, with their external data.
+import { hasCode, OntrainError } from "../errors.js";
+import type { LoadedCheckpoint } from "../fit/lineage.js";
+import type { SourceRef } from "../source.js";
+import { Hash } from "../util/hash.js";
+import { beside } from "./beside.js";
+import { type NativeModelReader, type NativeModule, type NativeState, using } from "./native.js";
+import { type FileDecoder, nameOfSource, type SourceReader } from "./source-reader.js";
+
+export interface ModelRequest {
+  model: SourceRef;
+  externalData: Record<string, SourceRef> | undefined;
+}
+
+function givenExternalData({ externalData = {} }: ModelRequest, location: string): SourceRef | undefined {
+  const plain = (path: string): string => path.replace(/^\.\//, "");
+  return Object.entries(externalData).find(([key]) => plain(key) === plain(location))?.[1];
+}
+
+async function readExternalData(
+  reader: SourceReader,
+  model: NativeModelReader,
+  request: ModelRequest,
+  location: string,
+): Promise<void> {
+  const name = JSON.stringify(location);
+  const missing = (reason: string): Error =>
+    new OntrainError(
+      "NOT_FOUND",
+      `The model's external data ${name} is missing. ${reason} Pass it as externalData: { ${name}: source }.`,
+    );
+  try {
+    const source = givenExternalData(request, location) ?? (await beside(request.model, location));
+    model.selectExternal(location);
+    if (source) {
+      await reader.read(source, model, "INVALID_MODEL");
+      return;
+    }
+  } catch (error) {
+    throw hasCode(error, "NOT_FOUND") ? missing(error.message) : error;
+  }
+  throw missing("Only a model given by URL or path has a folder to look in.");
+}
+
+/** With `"given"`, reads only the external data that the caller passed. */
+export async function readModel(
+  reader: SourceReader,
+  model: NativeModelReader,
+  request: ModelRequest,
+  externalData: "all" | "given",
+): Promise<void> {
+  await reader.read(request.model, model, "INVALID_MODEL");
+  for (const location of model.externalLocations()) {
+    if (externalData === "all" || givenExternalData(request, location)) {
+      await readExternalData(reader, model, request, location);
+    }
+  }
+}
+
+/** ONNX Runtime keeps the tensors of a very large checkpoint in a file of its name with ".data" added. */
+async function readSideFile(reader: SourceReader, checkpoint: FileDecoder, source: SourceRef): Promise<void> {
+  const missing = (reason: string): Error =>
+    new OntrainError("INVALID_CHECKPOINT", `${nameOfSource(source)} keeps its tensors in a ".data" file beside it. ${reason}`);
+  let side: SourceRef | undefined;
+  if (source.kind === "file") side = { kind: "file", path: `${source.path}.data` };
+  else if ("url" in source) side = { kind: "url", url: source.url.replace(/([?#].*)?$/, ".data") };
+  if (!side || ("url" in side && !side.url.startsWith("http"))) throw missing("Load it by its URL or path.");
+  await reader.read(side, checkpoint, "INVALID_CHECKPOINT").catch((error: unknown) => {
+    throw hasCode(error, "NOT_FOUND") ? missing(error.message) : error;
+  });
+}
+
+export function readState(
+  module: NativeModule,
+  reader: SourceReader,
+  source: SourceRef,
+): Promise<{ state: NativeState; loaded: LoadedCheckpoint }> {
+  return using(module.CheckpointReader.create(), async (checkpoint) => {
+    const hash = new Hash();
+    const hashing: FileDecoder = {
+      begin: checkpoint.begin.bind(checkpoint),
+      finish: checkpoint.finish.bind(checkpoint),
+      write(chunk) {
+        hash.update(chunk);
+        checkpoint.write(chunk);
+      },
+    };
+    await reader.read(source, hashing, "INVALID_CHECKPOINT");
+    if (checkpoint.needsExternalData()) await readSideFile(reader, hashing, source);
+    const state = checkpoint.toState();
+    return { state, loaded: { digest: hash.digest(), run: state.progress() } };
+  });
+}

@@ -1,0 +1,158 @@
+// The classes of wasm/bindings, as JavaScript sees them.
+import { type ErrorCode, OntrainError } from "../errors.js";
+import type { ModelReport } from "../inspect.js";
+import type { TrainingOptions } from "../session/options.js";
+import type { KernelProfile, MemoryEstimate, ParameterInfo } from "../session/types.js";
+import type { Tensor } from "../tensor.js";
+import type { FileDecoder } from "./source-reader.js";
+
+export type Named<T> = [name: string, value: T][];
+
+/** What never changes about a session. */
+export interface SessionInfo {
+  parameters: ParameterInfo[];
+  training: { inputs: string[]; outputs: string[] };
+  inference: { inputs: string[]; outputs: string[] };
+  fixedBatchSize?: number;
+}
+
+/** Sums over one batch, which add up across batches. */
+export interface EvaluationSums {
+  losses: { sum: number; count: number; weight: number; mean: boolean }[];
+  hasAccuracy: boolean;
+  correct: number;
+  counted: number;
+}
+
+export interface SaveContents {
+  includeOptimizerState: boolean;
+  includeFrozen: boolean;
+  /** The position in `fit`, or "". */
+  run: string;
+}
+
+export type NativeOptions = TrainingOptions & { seed: bigint | undefined };
+
+export interface NativeObject {
+  delete(): void;
+}
+
+/** Shares the tensors that it encodes: nothing may change them until it has been read. */
+export interface NativeEncoder extends NativeObject {
+  size(): number;
+  /** Fills `chunk` with the next bytes. */
+  read(chunk: Uint8Array): void;
+}
+
+/** Decodes the model first, and then each external file after a `selectExternal`. */
+export interface NativeModelReader extends NativeObject, FileDecoder {
+  externalLocations(): string[];
+  selectExternal(location: string): void;
+  /** Consumes the model. */
+  inspect(): ModelReport;
+}
+
+/** Decodes the checkpoint first, and then its side file if it needs one. */
+export interface NativeCheckpointReader extends NativeObject, FileDecoder {
+  needsExternalData(): boolean;
+  /** Consumes the checkpoint. */
+  toState(): NativeState;
+}
+
+export interface NativeState extends NativeObject {
+  encode(contents: SaveContents): NativeEncoder;
+  /** Strings cross as UTF-8 bytes, since embind does not check the allocation for one. */
+  addProperty(name: string, value: bigint | number | Uint8Array): void;
+  getProperty(name: string): bigint | number | Uint8Array;
+  propertyNames(): string[];
+  getParameter(name: string): Tensor;
+  updateParameter(name: string, value: Tensor): void;
+  parameterNames(): string[];
+  progress(): string;
+  allFinite(): boolean;
+  keepBestWeights(): void;
+  restoreBestWeights(): void;
+  dropBestWeights(): void;
+}
+
+export interface NativeSession extends NativeObject {
+  info(): SessionInfo;
+  checkpointState(): NativeState;
+  step(batches: Named<Tensor>[]): { loss: number; learningRate: number };
+  trainStep(feeds: Named<Tensor>, outputs: string[]): { loss: number; outputs: Named<Tensor> };
+  evalStep(feeds: Named<Tensor>, outputs: string[] | undefined): { loss: number; outputs: Named<Tensor> };
+  evaluate(feeds: Named<Tensor>): EvaluationSums;
+  predict(feeds: Named<Tensor>, options: { outputs: string[] | undefined }): Named<Tensor>;
+  forward(feeds: Named<Tensor>): Named<Tensor>;
+  backward(outputGradients: Named<Tensor>, inputs: string[]): Named<Tensor>;
+  optimizerStep(): void;
+  lazyResetGrad(): void;
+  setLearningRate(rate: number): void;
+  getLearningRate(): number;
+  resetOptimizer(): void;
+  registerLinearLRScheduler(warmupSteps: number, totalSteps: number, initialRate: number): void;
+  registerCosineLRScheduler(warmupSteps: number, totalSteps: number, initialRate: number): void;
+  schedulerStep(): void;
+  getGradient(name: string): Tensor;
+  toBuffer(onlyTrainable: boolean): Tensor;
+  fromBuffer(buffer: Tensor, onlyTrainable: boolean | undefined): void;
+  /** Takes over the tensors of `saved`. */
+  restore(saved: NativeState): void;
+  fingerprints(): { model: string; loss: string; optimizer: string; trainable: string };
+  trainingStatus(): { seed: string; step: number; scheduleHasEnded: boolean };
+  exportModel(options: { outputs: string[] | undefined }): NativeEncoder;
+  estimateMemory(shapes: Named<number[]>): MemoryEstimate;
+  profile(feeds: Named<Tensor>): KernelProfile[];
+}
+
+export interface NativeModule {
+  ModelReader: { create(): NativeModelReader };
+  CheckpointReader: { create(): NativeCheckpointReader };
+  TrainingSession: {
+    /** Consumes the reader's model. */
+    create(model: NativeModelReader, options: NativeOptions, state: NativeState | undefined): NativeSession;
+  };
+}
+
+/** Runs `allocate`, which makes JavaScript arrays. */
+export function allocating<T>(allocate: () => T): T {
+  try {
+    return allocate();
+  } catch (cause) {
+    if (!(cause instanceof RangeError)) throw cause;
+    const message = `There is no memory for the result (${cause.message}). Ask for less at a time, or release something.`;
+    throw new OntrainError("OUT_OF_MEMORY", message, { cause });
+  }
+}
+
+type Method = (this: unknown, ...args: unknown[]) => unknown;
+
+function throwing(method: Method): Method {
+  return function (...args) {
+    const result = allocating(() => method.apply(this, args));
+    if (result instanceof Error) throw new OntrainError((result as Error & { code: ErrorCode }).code, result.message);
+    return result;
+  };
+}
+
+/** Bound methods return their errors (wasm/bindings/guard.h says why). This makes those of every class throw them. */
+export function throwReturnedErrors(module: NativeModule): void {
+  for (const exported of Object.values(module) as unknown[]) {
+    const prototype: unknown = typeof exported === "function" ? exported.prototype : undefined;
+    if (typeof (prototype as Partial<NativeObject> | undefined)?.delete !== "function") continue;
+    for (const owner of [exported, prototype] as Record<string, unknown>[]) {
+      for (const [name, member] of Object.entries(owner)) {
+        if (typeof member === "function") owner[name] = throwing(member as Method);
+      }
+    }
+  }
+}
+
+/** Deletes `object` once `work` has ended, however it does. */
+export async function using<T extends NativeObject, R>(object: T, work: (object: T) => R | Promise<R>): Promise<R> {
+  try {
+    return await work(object);
+  } finally {
+    object.delete();
+  }
+}

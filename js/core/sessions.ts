@@ -1,0 +1,119 @@
+import type { LoadedCheckpoint } from "../fit/lineage.js";
+import type { ModelReport } from "../inspect.js";
+import { move } from "../runtime/protocol.js";
+import type { StepResult } from "../session/types.js";
+import type { Pull, SourceRef } from "../source.js";
+import { buffersOf, type Feeds, type Tensor } from "../tensor.js";
+import { encodeToBytes } from "./encoding.js";
+import { type ModelRequest, readModel, readState } from "./loading.js";
+import { type Named, type NativeModule, type NativeOptions, type NativeSession, type SessionInfo } from "./native.js";
+import { using } from "./native.js";
+import { forwarder, type Objects } from "./objects.js";
+import { type ReadHooks, SourceReader } from "./source-reader.js";
+
+export interface SessionRequest extends ModelRequest {
+  /** A checkpoint to read, or the id of a live state. */
+  checkpoint: SourceRef | number | undefined;
+  options: NativeOptions;
+}
+
+function giveTensors(tensors: Named<Tensor>): Feeds {
+  const record = Object.fromEntries(tensors);
+  return move(record, buffersOf(record));
+}
+
+function giveResult({ loss, outputs }: { loss: number; outputs: Named<Tensor> }): StepResult {
+  const record = Object.fromEntries(outputs);
+  return move({ loss, outputs: record }, buffersOf(record));
+}
+
+/** The core's side of `TrainingSession` and `inspect`. */
+export function sessionMethods(module: NativeModule, objects: Objects) {
+  const session = (id: number): NativeSession => objects.get(id, "session");
+  const forward = forwarder(session);
+  const { entries } = Object;
+  return {
+    optimizerStep: forward("optimizerStep"),
+    lazyResetGrad: forward("lazyResetGrad"),
+    setLearningRate: forward("setLearningRate"),
+    getLearningRate: forward("getLearningRate"),
+    resetOptimizer: forward("resetOptimizer"),
+    registerLinearLRScheduler: forward("registerLinearLRScheduler"),
+    registerCosineLRScheduler: forward("registerCosineLRScheduler"),
+    schedulerStep: forward("schedulerStep"),
+    fingerprints: forward("fingerprints"),
+    trainingStatus: forward("trainingStatus"),
+
+    /** If this fails, the caller's side releases `id`. */
+    createSession(
+      id: number,
+      request: SessionRequest,
+      pull: Pull,
+      onProgress: ReadHooks["onProgress"],
+      signal: AbortSignal | undefined,
+    ): Promise<{ info: SessionInfo; loaded: LoadedCheckpoint | undefined }> {
+      const reader = new SourceReader({ pull, onProgress, signal });
+      return using(module.ModelReader.create(), async (model) => {
+        const { checkpoint } = request;
+        // The checkpoint comes first: if there is none, the caller learns so before a long download.
+        const read = typeof checkpoint === "object" ? await readState(module, reader, checkpoint) : undefined;
+        if (read) objects.add(id, { state: read.state });
+        await readModel(reader, model, request, "all");
+        signal?.throwIfAborted();
+        const state = typeof checkpoint === "number" ? objects.get(checkpoint, "state") : read?.state;
+        const created = module.TrainingSession.create(model, request.options, state);
+        objects.add(id, { session: created });
+        if (!read) objects.add(id, { state: created.checkpointState() });
+        return { info: created.info(), loaded: read?.loaded };
+      });
+    },
+
+    inspect(request: ModelRequest, pull: Pull): Promise<ModelReport> {
+      return using(module.ModelReader.create(), async (model) => {
+        await readModel(new SourceReader({ pull }), model, request, "given");
+        return model.inspect();
+      });
+    },
+
+    step: (id: number, batches: Feeds[]) => session(id).step(batches.map((batch) => entries(batch))),
+
+    trainStep: (id: number, feeds: Feeds, outputs: string[]) => giveResult(session(id).trainStep(entries(feeds), outputs)),
+
+    evalStep: (id: number, feeds: Feeds, outputs: string[] | undefined) =>
+      giveResult(session(id).evalStep(entries(feeds), outputs)),
+
+    evaluate: (id: number, feeds: Feeds) => session(id).evaluate(entries(feeds)),
+
+    predict: (id: number, feeds: Feeds, options: { outputs: string[] | undefined }) =>
+      giveTensors(session(id).predict(entries(feeds), options)),
+
+    forward: (id: number, feeds: Feeds) => giveTensors(session(id).forward(entries(feeds))),
+
+    backward: (id: number, outputGradients: Feeds, inputs: string[]) =>
+      giveTensors(session(id).backward(entries(outputGradients), inputs)),
+
+    getGradient(id: number, name: string): Tensor {
+      const gradient = session(id).getGradient(name);
+      return move(gradient, [gradient.data.buffer]);
+    },
+
+    toBuffer(id: number, onlyTrainable: boolean): Float32Array<ArrayBuffer> {
+      const data = session(id).toBuffer(onlyTrainable).data as Float32Array<ArrayBuffer>;
+      return move(data, [data.buffer]);
+    },
+
+    fromBuffer(id: number, data: Float32Array, onlyTrainable: boolean | undefined): void {
+      session(id).fromBuffer({ type: "float32", data, dims: [data.length] }, onlyTrainable);
+    },
+
+    restore(id: number, savedId: number): void {
+      session(id).restore(objects.get(savedId, "state"));
+    },
+
+    exportModel: (id: number, options: { outputs: string[] | undefined }) => encodeToBytes(session(id).exportModel(options)),
+
+    estimateMemory: (id: number, shapes: Record<string, number[]>) => session(id).estimateMemory(entries(shapes)),
+
+    profile: (id: number, feeds: Feeds) => session(id).profile(entries(feeds)),
+  };
+}

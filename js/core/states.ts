@@ -1,0 +1,60 @@
+import type { PropertyValue } from "../checkpoint-state.js";
+import { OntrainError } from "../errors.js";
+import type { LoadedCheckpoint } from "../fit/lineage.js";
+import { move } from "../runtime/protocol.js";
+import type { Pull, SourceRef } from "../source.js";
+import type { StoragePlace } from "../storage/place.js";
+import type { Tensor } from "../tensor.js";
+import { encodeTo, encodeToBytes } from "./encoding.js";
+import { readState } from "./loading.js";
+import type { NativeModule, NativeState, SaveContents } from "./native.js";
+import { forwarder, type Objects } from "./objects.js";
+import { SourceReader } from "./source-reader.js";
+
+/** The core's side of `CheckpointState`. */
+export function stateMethods(module: NativeModule, objects: Objects) {
+  const state = (id: number): NativeState => objects.get(id, "state");
+  const forward = forwarder(state);
+  return {
+    propertyNames: forward("propertyNames"),
+    updateParameter: forward("updateParameter"),
+    parameterNames: forward("parameterNames"),
+    keepBestWeights: forward("keepBestWeights"),
+    restoreBestWeights: forward("restoreBestWeights"),
+    dropBestWeights: forward("dropBestWeights"),
+
+    async loadState(id: number, source: SourceRef, pull: Pull): Promise<LoadedCheckpoint> {
+      const { state, loaded } = await readState(module, new SourceReader({ pull }), source);
+      objects.add(id, { state });
+      return loaded;
+    },
+
+    shareState(sessionId: number, id: number): void {
+      objects.add(id, { state: objects.get(sessionId, "session").checkpointState() });
+    },
+
+    stateToBytes: (id: number, contents: SaveContents) => encodeToBytes(state(id).encode(contents)),
+
+    saveState: (id: number, place: StoragePlace, contents: SaveContents) => encodeTo(place, state(id).encode(contents)),
+
+    addProperty(id: number, name: string, value: PropertyValue): void {
+      state(id).addProperty(name, typeof value === "string" ? new TextEncoder().encode(value) : value);
+    },
+
+    getProperty(id: number, name: string): PropertyValue {
+      const value = state(id).getProperty(name);
+      return typeof value === "object" ? new TextDecoder("utf-8", { ignoreBOM: true }).decode(value) : value;
+    },
+
+    getParameter(id: number, name: string): Tensor {
+      const value = state(id).getParameter(name);
+      return move(value, [value.data.buffer]);
+    },
+
+    checkFinite(id: number): void {
+      if (state(id).allFinite()) return;
+      const message = "The weights or the optimizer's moments are no longer finite, so fit has stopped without saving them.";
+      throw new OntrainError("NON_FINITE", `${message} Lower the learning rate, or set maxGradNorm.`);
+    },
+  };
+}

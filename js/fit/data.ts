@@ -1,0 +1,160 @@
+// The two forms of `Data` behind one interface.
+import { CHUNK_BYTES } from "../storage/place.js";
+import { ARRAY_OF, bytesOf, checkFeeds, copyFeeds, type Feeds, type Tensor } from "../tensor.js";
+import { invalid, isRecord, mapValues, mismatch } from "../util/check.js";
+import { hashOfText } from "../util/hash.js";
+import { ignore, Pacer, unlessAborted } from "../util/tasks.js";
+import { permutation } from "./shuffle.js";
+
+export interface EpochRequest {
+  epoch: number;
+  batchSize: number;
+  /** Leaves out so many batches at the start, to resume. */
+  skip?: number;
+  /** Decides the order of array data, which otherwise keeps its own. */
+  shuffleKey?: string | undefined;
+  /** End a wait for the caller's batches. */
+  signals: (AbortSignal | undefined)[];
+}
+
+export interface Dataset {
+  /** The number of examples, known only for arrays. */
+  readonly rows?: number;
+  /** Each batch has buffers of its own. */
+  batches(request: EpochRequest): Iterable<Feeds> | AsyncIterable<Feeds>;
+  /** Tells this data from other data, as far as that can be done without consuming it. */
+  fingerprint(): Promise<string>;
+}
+
+export function checkData(value: unknown, name: string): Dataset {
+  if (typeof value === "function") return new BatchFunction(value as (epoch: number) => unknown, name);
+  if (isRecord(value)) return new Arrays(checkFeeds(value, name), name);
+  throw mismatch(name, "tensors by name, or a function that gives an epoch's batches, such as () => batches", value);
+}
+
+/** The number of examples in a batch. Scalars, such as a flag, belong to the batch as a whole. */
+export function rowsOf(batch: Feeds): number {
+  return Object.values(batch).find(({ dims }) => dims.length > 0)?.dims[0] ?? 1;
+}
+
+function takeRows({ type, data, dims }: Tensor, first: number, count: number, order?: Uint32Array): Tensor {
+  const source = bytesOf(data);
+  const [rows, ...rest] = dims;
+  if (rows === undefined) return { type, dims, data: new ARRAY_OF[type](source.slice().buffer) };
+  const rowBytes = source.length / rows;
+  const target = new Uint8Array(count * rowBytes);
+  if (order) {
+    order.subarray(first, first + count).forEach((row, index) => {
+      target.set(source.subarray(row * rowBytes, (row + 1) * rowBytes), index * rowBytes);
+    });
+  } else {
+    target.set(source.subarray(first * rowBytes, (first + count) * rowBytes));
+  }
+  return { type, dims: [count, ...rest], data: new ARRAY_OF[type](target.buffer) };
+}
+
+/** Cuts a batch into pieces of the size that a model was exported with, if it has one. */
+export function splitBatch(batch: Feeds, fixedBatchSize: number | undefined): Feeds[] {
+  const rows = rowsOf(batch);
+  // The core has the better message for a batch that cannot be cut.
+  const aligned = Object.values(batch).every(({ dims }) => (dims[0] ?? rows) === rows);
+  if (fixedBatchSize === undefined || rows <= fixedBatchSize || !aligned) return [batch];
+  return [...new Arrays(batch, "a batch").batches({ batchSize: fixedBatchSize })];
+}
+
+class Arrays implements Dataset {
+  readonly rows: number;
+  readonly #feeds: Feeds;
+  readonly #name: string;
+
+  constructor(feeds: Feeds, name: string) {
+    const lengths = Object.entries(feeds).flatMap(([key, { dims }]) => dims.slice(0, 1).map((rows) => ({ key, rows })));
+    this.rows = lengths[0]?.rows ?? 0;
+    if (lengths.some(({ rows }) => rows !== this.rows)) {
+      const list = lengths.map(({ key, rows }) => `"${key}" has ${String(rows)}`).join(", ");
+      throw invalid(`The tensors of ${name} must have equally many rows along axis 0, but ${list}. Check their dims.`);
+    }
+    if (this.rows === 0) throw invalid(`${name} has no examples. Give tensors with at least one row along axis 0.`);
+    this.#feeds = feeds;
+    this.#name = name;
+  }
+
+  *batches({ batchSize, skip = 0, shuffleKey }: Omit<EpochRequest, "epoch" | "signals">): Iterable<Feeds> {
+    const order = shuffleKey === undefined ? undefined : permutation(this.rows, shuffleKey);
+    for (let first = skip * batchSize; first < this.rows; first += batchSize) {
+      const count = Math.min(batchSize, this.rows - first);
+      yield mapValues(this.#feeds, (tensor, key) => takeRows(this.#stillAttached(tensor, key), first, count, order));
+    }
+  }
+
+  async fingerprint(): Promise<string> {
+    const tensors = Object.entries(this.#feeds).sort(([a], [b]) => (a < b ? -1 : 1));
+    const hash = hashOfText(JSON.stringify(tensors.map(([key, { type, dims }]) => [key, type, dims])));
+    const pacer = new Pacer();
+    for (const [key, tensor] of tensors) {
+      for (let at = 0; at < tensor.data.byteLength; at += CHUNK_BYTES) {
+        hash.update(bytesOf(this.#stillAttached(tensor, key).data).subarray(at, at + CHUNK_BYTES));
+        await pacer.breathe();
+      }
+    }
+    return hash.digest();
+  }
+
+  #stillAttached(tensor: Tensor, key: string): Tensor {
+    if (tensor.data.length > 0 || tensor.dims.includes(0)) return tensor;
+    throw invalid(`The buffer of "${key}" in ${this.#name} was transferred away while it was being read.`);
+  }
+}
+
+class BatchFunction implements Dataset {
+  readonly #give: (epoch: number) => unknown;
+  readonly #name: string;
+
+  constructor(give: (epoch: number) => unknown, name: string) {
+    this.#give = give;
+    this.#name = name;
+  }
+
+  async *batches({ epoch, skip = 0, signals }: EpochRequest): AsyncIterable<Feeds> {
+    const call = `${this.#name}(${String(epoch)})`;
+    const iterator = iterate(this.#give(epoch), call);
+    const pacer = new Pacer();
+    let count = 0;
+    try {
+      for (;;) {
+        const next = await unlessAborted(iterator.next(), ...signals);
+        if (next.done) break;
+        if (count++ < skip) await pacer.breathe();
+        else yield copyFeeds(next.value, `batch ${String(count - 1)} of ${call}`);
+      }
+    } finally {
+      // Not awaited: after an abort, the iterator may still be busy with a batch that never comes.
+      iterator.return(undefined).catch(ignore);
+    }
+    if (count === 0) throw invalid(`${call} gave no batches. It must return a fresh iterable each time it is called.`);
+  }
+
+  fingerprint(): Promise<string> {
+    return Promise.resolve("batches");
+  }
+}
+
+async function* iterate(given: unknown, call: string): AsyncGenerator<unknown, void> {
+  const iterable: unknown = await given;
+  const isObject = typeof iterable === "object" && iterable !== null;
+  if (!isObject || !(Symbol.iterator in iterable || Symbol.asyncIterator in iterable)) {
+    throw mismatch(call, "an iterable or async iterable of batches", iterable);
+  }
+  yield* iterable as AsyncIterable<unknown>;
+}
+
+/** Consecutive batches in groups of `size`. The last group may be smaller. */
+export async function* inGroups(batches: ReturnType<Dataset["batches"]>, size: number): AsyncIterable<Feeds[]> {
+  let group: Feeds[] = [];
+  for await (const batch of batches) {
+    if (group.push(batch) < size) continue;
+    yield group;
+    group = [];
+  }
+  if (group.length > 0) yield group;
+}

@@ -1,0 +1,56 @@
+import type { EvaluationSums } from "../core/native.js";
+import type { Task } from "../handle.js";
+import { move } from "../runtime/protocol.js";
+import { buffersOf } from "../tensor.js";
+import { checkData, type Dataset, type EpochRequest, splitBatch } from "./data.js";
+import { checkEvaluateOptions } from "./options.js";
+import { chooseBatchSize, type Trainee } from "./trainee.js";
+import type { Evaluation } from "./types.js";
+
+function add(total: EvaluationSums | undefined, sums: EvaluationSums): EvaluationSums {
+  if (!total) return sums;
+  const losses = sums.losses.map((loss, index) => {
+    const before = total.losses[index] ?? { sum: 0, count: 0 };
+    return { ...loss, sum: before.sum + loss.sum, count: before.count + loss.count };
+  });
+  return { ...sums, losses, correct: total.correct + sums.correct, counted: total.counted + sums.counted };
+}
+
+function summarize(total: EvaluationSums | undefined): Evaluation {
+  let loss = 0;
+  for (const { sum, count, weight, mean } of total?.losses ?? []) {
+    if (!mean || count > 0) loss += weight * (mean ? sum / count : sum);
+  }
+  return total?.hasAccuracy ? { loss, accuracy: total.correct / Math.max(total.counted, 1) } : { loss };
+}
+
+/** Adds up sums, not means, so that the result does not depend on the batches. `run` gives each one its turn. */
+export async function evaluateBatches(
+  { info }: Trainee,
+  dataset: Dataset,
+  request: EpochRequest,
+  run: (task: Task<EvaluationSums>) => Promise<EvaluationSums>,
+): Promise<Evaluation> {
+  let total: EvaluationSums | undefined;
+  for await (const batch of dataset.batches(request)) {
+    for (const piece of splitBatch(batch, info.fixedBatchSize)) {
+      for (const signal of request.signals) signal?.throwIfAborted();
+      total = add(total, await run((runtime, id) => runtime.call("evaluate", id, move(piece, buffersOf(piece)))));
+    }
+  }
+  return summarize(total);
+}
+
+export async function evaluate(trainee: Trainee, data: unknown, options: unknown): Promise<Evaluation> {
+  const { handle } = trainee;
+  handle.released.throwIfAborted();
+  const dataset = checkData(data, "data");
+  const request = { epoch: 0, batchSize: chooseBatchSize(trainee, checkEvaluateOptions(options, "options").batchSize, dataset) };
+  // A function may call the session to make its batches, so it cannot run while the queue is held.
+  if (dataset.rows === undefined) {
+    return evaluateBatches(trainee, dataset, { ...request, signals: [handle.released] }, (task) => handle.run(task));
+  }
+  return handle.run((runtime, id) =>
+    evaluateBatches(trainee, dataset, { ...request, signals: [] }, (task) => task(runtime, id)),
+  );
+}

@@ -1,0 +1,62 @@
+import { parseRun, progressOf, type Run } from "./run.js";
+
+/** What the core says about a checkpoint that it has read. */
+export interface LoadedCheckpoint {
+  /** A hash of the file. */
+  digest: string;
+  /** The property `ontrain.fit`. */
+  run: string | undefined;
+}
+
+/**
+ * Where the weights of a state came from. `fit` needs it to tell whether resuming would discard the caller's weights,
+ * and whether saving would discard saved progress.
+ */
+export class Lineage {
+  /** The run whose present position the weights are at. Saves store it with them. */
+  run: Run | undefined;
+  /** Whether a `fit` is running on the state. */
+  fitting = false;
+  /** The id of the last run that a `fit` on this state brought to its end. */
+  completed: string | undefined;
+  /** "" for the model's own weights, the digest of a loaded checkpoint, or null for weights that the caller set. */
+  #base: string | null;
+  readonly #loadedDigest: string | undefined;
+  /** How far the weights have been through each run. */
+  readonly #reached = new Map<string, number>();
+
+  constructor(loaded?: LoadedCheckpoint) {
+    this.#base = loaded?.digest ?? "";
+    this.#loadedDigest = loaded?.digest;
+    const run = parseRun(loaded?.run);
+    if (run) this.follow(run);
+  }
+
+  /** A name for the present weights that another page would also give them, or null if there is none. */
+  get origin(): string | null {
+    return this.run ? `${this.run.id}@${String(this.run.step)}` : this.#base;
+  }
+
+  /** Notes that the weights are at this run's position. */
+  follow(run: Run): void {
+    this.run = run;
+    this.#reached.set(run.id, progressOf(run));
+  }
+
+  /** Notes that the weights changed outside any saved run. */
+  edit(): void {
+    this.run = undefined;
+    this.#base = null;
+  }
+
+  /** Whether the weights descend from this checkpoint, so that replacing it loses no progress. */
+  covers({ digest }: LoadedCheckpoint, run: Run | undefined): boolean {
+    return digest === this.#loadedDigest || (run !== undefined && (this.#reached.get(run.id) ?? -1) >= progressOf(run));
+  }
+
+  /** Whether `run` descends from the weights, so that taking it up loses nothing of the caller's. */
+  leadsTo(run: Run): boolean {
+    const { origin } = this;
+    return origin === "" || (origin !== null && origin === run.origin) || this.run?.id === run.id;
+  }
+}

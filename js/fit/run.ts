@@ -1,0 +1,92 @@
+// A run is what one `fit` starts and later ones may resume. It is stored as JSON in the property `ontrain.fit`.
+import { isRecord } from "../util/check.js";
+import type { EpochResult } from "./types.js";
+
+/** What must stay the same for a run to be resumed. */
+export interface RunSettings {
+  model: string;
+  loss: string;
+  optimizer: string;
+  trainable: string;
+  /** A hash of array data, or "batches". */
+  data: string;
+  /** A hash or "batches" where early stopping depends on it, else "". */
+  validation: string;
+  /** 0 with batches from a function. */
+  batchSize: number;
+  shuffle: boolean;
+  accumulate: number;
+  restoreBest: boolean;
+}
+
+export interface Run {
+  version: 1;
+  id: string;
+  /** The `Lineage.origin` of the weights that it started from. */
+  origin: string | null;
+  settings: RunSettings;
+  /** With the optimizer's step count at the start of an epoch, it decides that epoch's order. */
+  seed: string;
+  /** The optimizer's step count when the run began. */
+  firstStep: number;
+  /** Steps done, in the whole run. */
+  step: number;
+  /** The epoch in progress: its steps, its samples, and the sum of their losses. */
+  current: { steps: number; samples: number; lossSum: number };
+  history: EpochResult[];
+  finished: boolean;
+}
+
+/** Gives undefined for anything but a run in a format that this version knows. */
+export function parseRun(json: string | undefined): Run | undefined {
+  try {
+    const run = JSON.parse(json ?? "") as Run;
+    const { steps, samples, lossSum } = run.current;
+    const sound =
+      (run.version as number) === 1 &&
+      isRecord(run.settings) &&
+      [run.id, run.seed].every((text) => typeof text === "string") &&
+      [run.firstStep, run.step, steps, samples].every((count) => Number.isSafeInteger(count) && count >= 0) &&
+      [lossSum, ...run.history.map(monitoredLoss)].every(Number.isFinite);
+    return sound ? run : undefined;
+  } catch {
+    return undefined;
+  }
+}
+
+const SETTING_NAMES: Record<keyof RunSettings, string> = {
+  model: "another model",
+  loss: "another loss",
+  optimizer: "another optimizer, or other optimizer settings",
+  trainable: "another trainable set",
+  data: "other data",
+  validation: "other validation data for earlyStopping",
+  batchSize: "another batch size",
+  shuffle: "another setting of shuffle",
+  accumulate: "another setting of accumulate",
+  restoreBest: "another setting of restoreBest",
+};
+
+/** How the saved settings differ from the present ones, each completing "the run had …". */
+export function differences(saved: RunSettings, present: RunSettings): string[] {
+  const keys = (Object.keys(SETTING_NAMES) as (keyof RunSettings)[]).filter((key) => saved[key] !== present[key]);
+  return keys.map((key) => {
+    const values = typeof present[key] === "string" ? "" : ` (${key} ${String(saved[key])}, now ${String(present[key])})`;
+    return SETTING_NAMES[key] + values;
+  });
+}
+
+/** Grows with everything that a run does, so that two moments of it can be compared. */
+export function progressOf(run: Run): number {
+  return run.step + run.history.length;
+}
+
+function monitoredLoss(result: EpochResult): number {
+  return (result.validation ?? result).loss;
+}
+
+/** The number of finished epochs after the best one. */
+export function epochsSinceBest({ history }: Run): number {
+  const losses = history.map(monitoredLoss);
+  return losses.length - 1 - losses.indexOf(losses.reduce((a, b) => Math.min(a, b), Infinity));
+}

@@ -1,0 +1,30 @@
+import type { SessionInfo } from "../core/native.js";
+import type { Handle } from "../handle.js";
+import { invalid } from "../util/check.js";
+import type { Dataset } from "./data.js";
+import type { Lineage } from "./lineage.js";
+
+/** What `fit` and `evaluate` need of a session. */
+export interface Trainee {
+  readonly handle: Handle;
+  readonly info: SessionInfo;
+  readonly lineage: Lineage;
+  /** Set if the session was made from a `trainInfo`. */
+  readonly trainInfoBatchSize: number | undefined;
+}
+
+const DEFAULT_BATCH_SIZE = 32;
+
+/** Settles the batch size, and refuses early what a model with a fixed one would refuse at the end of an epoch. */
+export function chooseBatchSize({ info }: Trainee, wanted: number | undefined, ...datasets: (Dataset | undefined)[]): number {
+  const fixed = info.fixedBatchSize ?? 1;
+  const batchSize = wanted ?? (fixed > 1 ? fixed : DEFAULT_BATCH_SIZE);
+  for (const rows of datasets.map((dataset) => dataset?.rows)) {
+    if (rows === undefined || (rows % fixed === 0 && (batchSize % fixed === 0 || batchSize >= rows))) continue;
+    throw invalid(
+      `The model was exported with a fixed batch size of ${String(fixed)}, so batchSize (${String(batchSize)}) and the ` +
+        `number of rows (${String(rows)}) must be multiples of that. Or export it with a dynamic batch axis.`,
+    );
+  }
+  return batchSize;
+}

@@ -1,0 +1,97 @@
+import type { Feeds } from "../tensor.js";
+
+/**
+ * Examples with their targets: whole arrays, which are cut along axis 0, or a function that gives an epoch's batches.
+ * To resume in mid-epoch, that function must give the same batches for the same epoch.
+ */
+export type Data = Feeds | ((epoch: number) => Iterable<Feeds> | AsyncIterable<Feeds>);
+
+/** How well a model does on some data. */
+export interface Evaluation {
+  loss: number;
+  /** The share of counted labels that the model gets right, from 0 to 1. Only classification losses have it. */
+  accuracy?: number;
+}
+
+/** What {@link TrainingSession.evaluate} takes. */
+export interface EvaluateOptions {
+  /** The rows of array data to take at a time. It does not change the result. By default, 32. */
+  batchSize?: number;
+}
+
+/** One finished epoch. */
+export interface EpochResult {
+  /** Counted from 0. */
+  epoch: number;
+  /** The mean of the epoch's step losses, weighted by their samples. */
+  loss: number;
+  validation?: Evaluation;
+}
+
+/** One finished optimizer step. */
+export interface StepEvent {
+  /** Counted from 0. */
+  epoch: number;
+  /** The steps of the run so far, this one and those before a resume included. */
+  step: number;
+  /** With batches from a function, it is estimated once the first epoch has ended. */
+  totalSteps?: number;
+  loss: number;
+  /** The rate that this step used. */
+  learningRate: number;
+  samplesPerSecond: number;
+  secondsLeft?: number;
+}
+
+/** Where a saved run is taken up. */
+export interface ResumeEvent {
+  /** The epochs already done. If that is `epochs` or more, nothing is left to train. */
+  epoch: number;
+  /** The steps already done. */
+  step: number;
+}
+
+/** Where and when `fit` saves. It also saves at its end and when it is aborted. */
+export interface CheckpointOptions {
+  /** `indexeddb://name`, or in Node a file. */
+  location: string | URL;
+  /** By default, 30. */
+  everySeconds?: number;
+  /** Also saves after every so many optimizer steps. */
+  everySteps?: number;
+  /** With `false`, starts a new run that replaces whatever is saved there. By default, true. */
+  resume?: boolean;
+}
+
+/** Ends a run whose validation loss, or without `validation` its training loss, has stopped falling. */
+export interface EarlyStopping {
+  /** The number of epochs in a row without a new best after which to stop. */
+  patience: number;
+  /** Ends with the weights of the best epoch, at the cost of a copy of the trainable weights. By default, false. */
+  restoreBest?: boolean;
+}
+
+/** What {@link TrainingSession.fit} takes. */
+export interface FitOptions {
+  /** The epochs of the whole run, those before a resume included. By default, 1. */
+  epochs?: number;
+  /** The rows of array data in a batch. The last batch of an epoch may be shorter. By default, 32. */
+  batchSize?: number;
+  /** Whether array data is put in a new order for each epoch. By default, true. */
+  shuffle?: boolean;
+  /** The batches in one optimizer step, which then equals that of one batch so many times as large. By default, 1. */
+  accumulate?: number;
+  /** Evaluated after each epoch. */
+  validation?: Data;
+  earlyStopping?: EarlyStopping;
+  /** Saves the run as it goes, and resumes the one that is saved there. */
+  checkpoint?: string | URL | CheckpointOptions;
+  /** Called after each optimizer step. `fit` waits for a promise that it returns. */
+  onStep?: (event: StepEvent) => unknown;
+  /** Called after each epoch and its validation. `fit` waits for a promise that it returns. */
+  onEpoch?: (result: EpochResult) => unknown;
+  /** Called before the first step, if this `fit` takes up an earlier run. */
+  onResume?: (event: ResumeEvent) => unknown;
+  /** Finishes the current step and saves; `fit` then rejects with the signal's reason. */
+  signal?: AbortSignal;
+}

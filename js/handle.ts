@@ -1,0 +1,81 @@
+import { OntrainError } from "./errors.js";
+import type { Runtime } from "./runtime/index.js";
+import { ignore, Queue, unlessAborted } from "./util/tasks.js";
+
+/** Where an object lives, and the queue that orders its calls. Objects that share data share both. */
+export interface Home {
+  readonly runtime: Runtime;
+  readonly queue: Queue;
+}
+
+/** One turn in the queue. Nothing else touches the object until the promise settles. */
+export type Task<T> = (runtime: Runtime, id: number) => Promise<T>;
+
+let lastId = 0;
+
+/** Never rejects: once the runtime has ended, there is nothing left to free. */
+function free({ runtime, queue }: Home, id: number): Promise<void> {
+  return queue.run(() => runtime.call("release", id)).catch(ignore);
+}
+
+let dropped: FinalizationRegistry<{ home: Home; id: number }> | undefined;
+
+/** The caller's hold on an object in the core. The object is freed on `release`, or once its handle is collected. */
+export class Handle {
+  readonly id = ++lastId;
+  readonly #home: Home;
+  readonly #className: string;
+  readonly #releasing = new AbortController();
+  #freed: Promise<void> | undefined;
+
+  constructor(home: Home, className: string) {
+    this.#home = home;
+    this.#className = className;
+    dropped ??= new FinalizationRegistry((held) => void free(held.home, held.id));
+    dropped.register(this, { home, id: this.id }, this);
+  }
+
+  /** Aborts on `release`, with a `RELEASED` error as its reason. */
+  get released(): AbortSignal {
+    return this.#releasing.signal;
+  }
+
+  /** Queues the task that makes the object in the core. If it fails or is aborted, the handle is released. */
+  async create<T>(task: Task<T>, signal?: AbortSignal): Promise<T> {
+    try {
+      return await unlessAborted(this.run(task), signal);
+    } catch (error) {
+      // The core may be busy for a while yet, and an abort should not wait for it.
+      void this.release();
+      throw error;
+    }
+  }
+
+  /** Queues a task behind all earlier ones. */
+  run<T>(task: Task<T>): Promise<T> {
+    if (this.released.aborted) return Promise.reject(this.released.reason as Error);
+    return this.#home.queue.run(() => task(this.#home.runtime, this.id));
+  }
+
+  /** Earlier calls still run, and later ones reject. */
+  release(): Promise<void> {
+    if (!this.#freed) {
+      dropped?.unregister(this);
+      this.#freed = free(this.#home, this.id);
+      const message = `This ${this.#className} has been released, so it cannot be used. Create a new one.`;
+      this.#releasing.abort(new OntrainError("RELEASED", message));
+    }
+    return this.#freed;
+  }
+}
+
+export function newHome(runtime: Runtime): Home {
+  return { runtime, queue: new Queue() };
+}
+
+/**
+ * `Symbol.asyncDispose`, also where the engine lacks it: compilers that lower `await using` fall back on this
+ * registered symbol.
+ */
+export const asyncDispose: typeof Symbol.asyncDispose = ((Symbol as { asyncDispose?: symbol }).asyncDispose ??
+  Symbol.for("Symbol.asyncDispose")) as typeof Symbol.asyncDispose;

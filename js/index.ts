@@ -1,0 +1,12 @@
+export { CheckpointState, type PropertyValue, type SaveOptions } from "./checkpoint-state.js";
+export { type ErrorCode, OntrainError } from "./errors.js";
+export type * from "./fit/types.js";
+export { inspect, type InspectOptions, type ModelReport, type UnsupportedNode } from "./inspect.js";
+export { configure, runtimeInfo, type RuntimeInfo, type RuntimeOptions, shutdown } from "./runtime/index.js";
+export { setSeed } from "./seed.js";
+export { TrainableOps, type TrainInfo, TrainLoss, TrainLossReduction, TrainOptimizer } from "./session/train-info.js";
+export type * from "./session/types.js";
+export type { Source } from "./source.js";
+export type { StoredEntry } from "./storage/indexeddb.js";
+export { type DataType, type Feeds, tensor, type Tensor, type TypedArray } from "./tensor.js";
+export { TrainingSession } from "./training-session.js";

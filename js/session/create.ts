@@ -1,0 +1,52 @@
+import { CheckpointState, type StateLink } from "../checkpoint-state.js";
+import { Lineage } from "../fit/lineage.js";
+import type { Trainee } from "../fit/trainee.js";
+import { Handle, newHome } from "../handle.js";
+import { currentRuntime } from "../runtime/index.js";
+import { currentSeed } from "../seed.js";
+import { Sources } from "../source.js";
+import { abortSignal, callback, fields, optional, recordOf } from "../util/check.js";
+import { checkCombination, TRAINING_OPTIONS } from "./options.js";
+import type { LoadProgress } from "./types.js";
+
+/** All that a `TrainingSession` is made of. */
+export interface SessionParts extends Trainee, StateLink {
+  /** The caller's own state object, if the session was given one. */
+  readonly state: CheckpointState | undefined;
+}
+
+/** Checks the options of `TrainingSession.create`, and makes the session in the core. */
+export function createSession(options: unknown): Promise<SessionParts> {
+  return Sources.use(async (sources) => {
+    const { model, externalData, checkpointState, onProgress, signal, ...training } = fields({
+      model: sources.check,
+      externalData: optional(recordOf(sources.check)),
+      ...TRAINING_OPTIONS,
+      checkpointState: optional((value, name) => (value instanceof CheckpointState ? value : sources.check(value, name))),
+      onProgress: optional(callback<[LoadProgress]>()),
+      signal: optional(abortSignal),
+    })(options, "options");
+    checkCombination(training);
+    signal?.throwIfAborted();
+
+    const shared = checkpointState instanceof CheckpointState;
+    const state = shared ? checkpointState : undefined;
+    state?.handle.released.throwIfAborted();
+    const request = {
+      model,
+      externalData,
+      checkpoint: shared ? checkpointState.handle.id : checkpointState,
+      options: { ...training, seed: currentSeed() },
+    };
+    // What the callback returns need not be something that can be sent to a worker.
+    const report = onProgress && ((progress: LoadProgress) => void onProgress(progress));
+    const home = state?.link.home ?? newHome(currentRuntime());
+    const handle = new Handle(home, "TrainingSession");
+    const { info, loaded } = await handle.create(
+      (runtime, id) => runtime.call("createSession", id, request, sources.pull, report, signal),
+      signal,
+    );
+    const lineage = state?.link.lineage ?? new Lineage(loaded);
+    return { handle, home, info, lineage, state, trainInfoBatchSize: training.trainInfo?.batchSize };
+  });
+}

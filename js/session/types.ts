@@ -1,0 +1,182 @@
+import type { CheckpointState } from "../checkpoint-state.js";
+import type { Source } from "../source.js";
+import type { DataType, Tensor } from "../tensor.js";
+import type { TrainInfo } from "./train-info.js";
+
+/**
+ * Picks parameters by their name or their module. A string matches a whole name, or a whole run of its parts between
+ * `.` and `/`: `"layer.1"` matches `encoder.layer.1.weight` but not `encoder.layer.11.weight`.
+ */
+export type Pattern = string | RegExp;
+
+/** The built-in losses. Each computes what PyTorch's does; `causalLm` is cross-entropy on labels shifted by one. */
+export type LossType = "crossEntropy" | "causalLm" | "mse" | "l1" | "huber" | "bceWithLogits";
+
+/** A built-in loss with its settings. */
+export interface LossOptions {
+  type: LossType;
+  /** The model output to score. By default, the first. */
+  output?: string;
+  /** The name that the targets are fed under. By default, `"labels"`. */
+  target?: string;
+  /** This loss's factor in the total. By default, 1. */
+  weight?: number;
+  /** By default, `"mean"`. */
+  reduction?: "mean" | "sum";
+  /** The axis of the classes. By default the last for outputs up to rank 3, and axis 1 beyond. */
+  axis?: number;
+  /** A label that does not count. By default, -100. */
+  ignoreIndex?: number;
+  /** From 0, the default, to 1. */
+  labelSmoothing?: number;
+  /** A weight for each class. */
+  classWeights?: readonly number[];
+  /** Where `huber` turns from square to linear. By default, 1. */
+  delta?: number;
+}
+
+/** A loss that the model computes itself. */
+export interface OutputLoss {
+  type: "output";
+  /** The model output that holds the loss. */
+  output: string;
+  /** This loss's factor in the total. By default, 1. */
+  weight?: number;
+}
+
+/** What training minimises. */
+export type Loss = LossType | LossOptions | OutputLoss;
+
+/** The settings that all optimizers share. */
+export interface OptimizerOptions {
+  /** By default, 0.001. */
+  learningRate?: number;
+  /** By default 0.01 for `adamw`, and 0 for the others. */
+  weightDecay?: number;
+  /** Scales the gradients down to this joint L2 norm, if theirs is larger. */
+  maxGradNorm?: number;
+}
+
+/** `torch.optim.AdamW` or `torch.optim.Adam`. */
+export interface AdamOptions extends OptimizerOptions {
+  type: "adamw" | "adam";
+  /** By default, 0.9. */
+  beta1?: number;
+  /** By default, 0.999. */
+  beta2?: number;
+  /** By default, 1e-8. */
+  epsilon?: number;
+}
+
+/** `torch.optim.SGD`. */
+export interface SgdOptions extends OptimizerOptions {
+  type: "sgd";
+  /** By default, 0. */
+  momentum?: number;
+  /** Needs a `momentum`. */
+  nesterov?: boolean;
+}
+
+/** An optimizer with its settings. */
+export type Optimizer = AdamOptions | SgdOptions;
+
+/** A new linear layer, `head.weight` and `head.bias`, whose `logits` become the first output. It is always trainable. */
+export interface HeadOptions {
+  /** The number of outputs. */
+  classes: number;
+  /** The value that it reads. By default the input of the model's last linear layer, else the first output. */
+  from?: string;
+  /** How a sequence or an image becomes one vector, honouring `attention_mask`. By default, `"mean"`. */
+  pool?: "first" | "mean" | "last" | "none";
+}
+
+/** How much of the files has been read. */
+export interface LoadProgress {
+  loadedBytes: number;
+  /** The size of the files opened so far, where it is known. It grows when a model turns out to have external data. */
+  totalBytes?: number;
+}
+
+/** What {@link TrainingSession.create} takes. */
+export interface SessionOptions {
+  /** A plain inference `.onnx`. */
+  model: Source;
+  /** External data, by the location that the model names. By default it is looked for beside the model. */
+  externalData?: Record<string, Source>;
+  /** Several losses are added up. Without one, the session can only `predict`, `forward` and `backward`. */
+  loss?: Loss | readonly Loss[];
+  /** By default, `"adamw"`. */
+  optimizer?: Optimizer["type"] | Optimizer;
+  /** The weights to train: by default `"all"`. `lastOps` takes those of the model's last nodes. */
+  trainable?: "all" | "none" | readonly Pattern[] | { lastOps: number };
+  /** Adds a classifier, or replaces the model's. */
+  head?: HeadOptions;
+  /** With `"auto"`, the default, a BatchNorm layer trains on batch statistics if its scale is trainable. */
+  batchNorm?: "auto" | "frozen";
+  /** Whether Dropout nodes are active in training. By default, true. */
+  dropout?: boolean;
+  /** Recomputes activations in the backward pass, which costs time and saves memory. By default, false. */
+  recompute?: boolean;
+  /** Its tensors replace the model's, and training resumes from it. A `CheckpointState` is shared, not copied. */
+  checkpointState?: CheckpointState | Source;
+  /** Samsung ONE's configuration, in place of `loss`, `optimizer` and `trainable`. */
+  trainInfo?: TrainInfo;
+  /** Called as the files are read. */
+  onProgress?: (progress: LoadProgress) => void;
+  /** Stops the loading and frees everything; `create` then rejects with the signal's reason. */
+  signal?: AbortSignal;
+}
+
+/** An input or output of a model. */
+export interface ValueInfo {
+  name: string;
+  type: DataType;
+  /** A string stands for a dynamic axis. */
+  dims: (number | string)[];
+}
+
+/** A weight of a model. */
+export interface ParameterInfo {
+  /** The name of its initializer. */
+  name: string;
+  /** The path in the name of the node that reads it, which patterns also match. */
+  module: string;
+  dims: number[];
+  trainable: boolean;
+}
+
+/** Which values a pass gives back. */
+export interface OutputOptions {
+  /** Names of model outputs. */
+  outputs?: readonly string[];
+}
+
+/** What {@link TrainingSession.trainStep} and {@link TrainingSession.evalStep} give. */
+export interface StepResult {
+  loss: number;
+  outputs: Record<string, Tensor>;
+}
+
+/** The memory that training would need, in bytes. */
+export interface MemoryEstimate {
+  totalBytes: number;
+  parameterBytes: number;
+  /** Gradients and moments. */
+  optimizerBytes: number;
+  activationBytes: number;
+}
+
+/** One kernel of a training step, as {@link TrainingSession.profile} measured it. */
+export interface KernelProfile {
+  /** What ran, such as a matrix product. */
+  kernel: string;
+  /** The node of the model that it came from. */
+  node: string;
+  /** Whether it belongs to the backward pass. */
+  backward: boolean;
+  milliseconds: number;
+  /** Its floating-point operations, or 0 where they are not counted. */
+  flops: number;
+  /** Billions of those operations a second. */
+  gflops: number;
+}

@@ -1,0 +1,147 @@
+import { writeFileSync } from "node:fs";
+import { open, readdir, readFile, realpath, rename, rm, writeFile } from "node:fs/promises";
+import { basename, dirname, isAbsolute, join, relative, resolve, sep } from "node:path";
+import { fileURLToPath } from "node:url";
+
+import { messageOf, OntrainError } from "../errors.js";
+import { invalid } from "../util/check.js";
+import { uniqueId } from "../util/hash.js";
+import { ignore } from "../util/tasks.js";
+import { type ByteSink, CHUNK_BYTES, type Chunks, type FilePlace, type Files, type Place, type Unlock } from "./place.js";
+
+function systemCode(error: unknown): string | undefined {
+  return error instanceof Error && "syscall" in error ? (error as NodeJS.ErrnoException).code : undefined;
+}
+
+/** Turns the operating system's errors into ours, and lets those of sinks and chunks through. */
+async function attempt<T>(verb: "read" | "write" | "remove", path: string, work: Promise<T>): Promise<T> {
+  try {
+    return await work;
+  } catch (cause) {
+    const code = systemCode(cause);
+    if (code === undefined) throw cause;
+    const missing = code === "ENOENT" || code === "ENOTDIR";
+    if (missing && verb === "read") throw new OntrainError("NOT_FOUND", `There is no file at ${path}.`, { cause });
+    const reason = missing ? "its folder does not exist. Create it first." : messageOf(cause);
+    throw new OntrainError("STORAGE", `Could not ${verb} ${path}: ${reason}`, { cause });
+  }
+}
+
+function locate(text: string): Place {
+  // A scheme of one letter is a Windows drive.
+  if (!/^([a-z][a-z\d+.-]+:\/\/|data:|blob:)/i.test(text)) return { kind: "file", path: resolve(text) };
+  try {
+    const url = new URL(text);
+    return url.protocol === "file:" ? { kind: "file", path: fileURLToPath(url) } : { kind: "url", url: url.href };
+  } catch (error) {
+    throw invalid(`${JSON.stringify(text)} is not a usable URL: ${messageOf(error)}`);
+  }
+}
+
+async function read(path: string, sink: ByteSink): Promise<void> {
+  const file = await open(path);
+  try {
+    const status = await file.stat();
+    if (status.isDirectory()) throw invalid(`${path} is a folder. Give the path of a file.`);
+    if (status.isFile()) sink.expect?.(status.size);
+    const buffer = new Uint8Array(Math.min(status.size || CHUNK_BYTES, CHUNK_BYTES));
+    for (;;) {
+      const { bytesRead } = await file.read(buffer, 0, buffer.length, null);
+      if (bytesRead === 0) return;
+      sink.write(buffer.subarray(0, bytesRead));
+    }
+  } finally {
+    await file.close();
+  }
+}
+
+function isRunning(pid: number): boolean {
+  try {
+    return pid > 0 && process.kill(pid, 0);
+  } catch (error) {
+    return systemCode(error) === "EPERM";
+  }
+}
+
+/** Removes the partial files of saves whose process died. */
+async function sweep(path: string): Promise<void> {
+  const prefix = `${basename(path)}.`;
+  for (const name of await readdir(dirname(path))) {
+    const pid = name.startsWith(prefix) ? /^(\d+)-[\da-f]+\.partial$/.exec(name.slice(prefix.length))?.[1] : undefined;
+    if (pid !== undefined && !isRunning(Number(pid))) await rm(join(dirname(path), name), { force: true });
+  }
+}
+
+async function syncFolder(path: string): Promise<void> {
+  const folder = await open(path);
+  await folder.sync().finally(() => folder.close());
+}
+
+async function write(link: string, chunks: Chunks): Promise<void> {
+  const path = await realpath(link).catch(() => link);
+  await sweep(path).catch(ignore);
+  const partial = `${path}.${String(process.pid)}-${uniqueId()}.partial`;
+  const file = await open(partial, "wx");
+  try {
+    try {
+      await writeFile(file, chunks);
+      await file.sync();
+    } finally {
+      await file.close();
+    }
+    await rename(partial, path);
+  } catch (error) {
+    await rm(partial, { force: true });
+    throw error;
+  }
+  // Makes the rename outlast a power cut. Windows cannot sync a folder.
+  await syncFolder(dirname(path)).catch(ignore);
+}
+
+/** A restarted container reuses its process id, so a lock also says when its process started. */
+function isHeld(lockText: string): boolean {
+  const [pid = 0, startedAt = 0] = lockText.split(" ").map(Number);
+  return pid === process.pid ? Math.abs(startedAt - processStart()) < 1000 : isRunning(pid);
+}
+
+function processStart(): number {
+  return Math.round(Number(process.hrtime.bigint()) / 1e6 - process.uptime() * 1000);
+}
+
+async function tryLock(path: string): Promise<Unlock | undefined> {
+  const lock = `${path}.lock`;
+  for (let tries = 0; tries < 2; tries++) {
+    try {
+      // Synchronous, so that no other fit of this thread finds the file still empty.
+      writeFileSync(lock, `${String(process.pid)} ${String(processStart())}`, { flag: "wx" });
+      return () => rm(lock, { force: true });
+    } catch (error) {
+      if (systemCode(error) !== "EEXIST") throw error;
+    }
+    if (isHeld(await readFile(lock, "utf8").catch(() => ""))) break;
+    await rm(lock, { force: true });
+  }
+  return undefined;
+}
+
+function contains(folder: string, path: string): boolean {
+  const route = relative(folder, path);
+  return route.split(sep)[0] !== ".." && !isAbsolute(route);
+}
+
+async function beside(path: string, segments: string[]): Promise<FilePlace | undefined> {
+  const target = await realpath(join(dirname(path), ...segments));
+  // In Hugging Face's cache a model and its data are both links into one other folder.
+  const folders = [await realpath(dirname(path)), dirname(await realpath(path))];
+  return folders.some((folder) => contains(folder, target)) ? { kind: "file", path: target } : undefined;
+}
+
+/** In Node a string is a path, unless it starts like a URL. */
+export const files: Files = {
+  locate,
+  read: (path, sink) => attempt("read", path, read(path, sink)),
+  write: (path, chunks) => attempt("write", path, write(path, chunks)),
+  remove: (path) => attempt("remove", path, rm(path, { force: true })),
+  tryLock: (path) => attempt("write", path, tryLock(path)),
+  beside: (path, segments) => attempt("read", join(dirname(path), ...segments), beside(path, segments)),
+};

@@ -1,0 +1,148 @@
+import { arrayOf, classOf, integerFrom, invalid, mapValues, mismatch, oneOf, recordOf } from "./util/check.js";
+
+/** The element types of tensors. `bool` is stored as one byte, 0 or 1. */
+export type DataType = "float32" | "int64" | "int32" | "int8" | "uint8" | "bool";
+
+/** Any typed array of numbers. */
+export type TypedArray =
+  | Float32Array
+  | Float64Array
+  | BigInt64Array
+  | BigUint64Array
+  | Int32Array
+  | Uint32Array
+  | Int16Array
+  | Uint16Array
+  | Int8Array
+  | Uint8Array
+  | Uint8ClampedArray;
+
+/** A plain object that needs no disposing. A tensor of onnxruntime-web fits. */
+export interface Tensor {
+  type: DataType;
+  /** The elements, in row-major order. */
+  data: TypedArray;
+  dims: readonly number[];
+}
+
+/** Tensors by the name of the input or target that they feed. Any integer type is accepted for an integer input. */
+export type Feeds = Record<string, Tensor>;
+
+/** The array that holds each type. */
+export const ARRAY_OF = {
+  float32: Float32Array,
+  int64: BigInt64Array,
+  int32: Int32Array,
+  int8: Int8Array,
+  uint8: Uint8Array,
+  bool: Uint8Array,
+} as const;
+
+/** For each class of array: the name of its own type, and the type that the core takes it as. */
+const ARRAY_TYPES: Partial<Record<string, { own: string; held: DataType }>> = {
+  Float32Array: { own: "float32", held: "float32" },
+  Float64Array: { own: "float64", held: "float32" },
+  BigInt64Array: { own: "int64", held: "int64" },
+  BigUint64Array: { own: "uint64", held: "int64" },
+  Int32Array: { own: "int32", held: "int32" },
+  Uint32Array: { own: "uint32", held: "int64" },
+  Int16Array: { own: "int16", held: "int32" },
+  Uint16Array: { own: "uint16", held: "int32" },
+  Int8Array: { own: "int8", held: "int8" },
+  Uint8Array: { own: "uint8", held: "uint8" },
+  Uint8ClampedArray: { own: "uint8", held: "uint8" },
+};
+
+const checkType = oneOf(...(Object.keys(ARRAY_OF) as DataType[]));
+export const checkDims = arrayOf(integerFrom(0));
+
+/**
+ * Makes a tensor. An array that already has the right type is shared, not copied.
+ *
+ * @param dims - By default, `[data.length]`.
+ * @param type - By default the typed array's type, and `float32` for a plain array or a `Float64Array`.
+ * @example
+ * const labels = tensor([3, 1, 4], [3], "int64");
+ */
+export function tensor(
+  data: TypedArray | readonly number[] | readonly bigint[] | readonly boolean[],
+  dims?: readonly number[],
+  type?: DataType,
+): Tensor {
+  const natural = Array.isArray(data) ? typeOfElement(data[0]) : ARRAY_TYPES[classOf(data)]?.held;
+  if (!natural) throw mismatch("data", "a typed array or a flat array of numbers", data);
+  const chosen = checkType(type ?? natural, "type");
+  const shape = checkShape(dims ?? [data.length], data.length, "the tensor");
+  return { type: chosen, data: convert(data, chosen, "data"), dims: shape };
+}
+
+function typeOfElement(element: unknown): DataType {
+  if (typeof element === "bigint") return "int64";
+  return typeof element === "boolean" ? "bool" : "float32";
+}
+
+function checkShape(dims: unknown, length: number, name: string): number[] {
+  const shape = checkDims(dims, `The dims of ${name}`);
+  const count = shape.reduce((product, size) => product * size, 1);
+  if (count === length) return shape;
+  throw invalid(
+    `The dims of ${name}, [${shape.join(", ")}], call for ${String(count)} elements, ` +
+      `but its data has ${String(length)}.`,
+  );
+}
+
+/** Refuses what an integer type cannot hold, which a typed array would silently wrap or truncate. */
+function convert(data: ArrayLike<unknown>, type: DataType, name: string): TypedArray {
+  if (classOf(data) === ARRAY_OF[type].name && type !== "bool") return data as TypedArray;
+  const result = new ARRAY_OF[type](data.length);
+  for (let index = 0; index < data.length; index++) {
+    const element = data[index];
+    let fits = typeof element === "number" || typeof element === "bigint" || typeof element === "boolean";
+    if (fits && type === "int64") {
+      fits = Number.isInteger(Number(element));
+      if (fits) fits = (result[index] = BigInt(element as number)) === result[index];
+    } else if (fits) {
+      const value = Number(element);
+      result[index] = type === "bool" ? Number(value !== 0) : value;
+      fits = type === "float32" || type === "bool" || result[index] === value;
+    }
+    if (!fits) throw mismatch(`${name}[${String(index)}]`, `a number that ${type} can hold`, element);
+  }
+  return result;
+}
+
+/** Checks a caller's tensor. Its data stays shared, unless it has a type that the core lacks, such as `uint16`. */
+export function checkTensor(value: unknown, name: string): Tensor {
+  const { type, data, dims } = (value ?? {}) as Partial<Record<keyof Tensor, unknown>>;
+  if (typeof type !== "string") throw mismatch(name, "a tensor, as tensor(data, dims) makes", value);
+  const array = ARRAY_TYPES[classOf(data)];
+  if (array?.own !== (type === "bool" ? "uint8" : type)) {
+    const expected = ARRAY_OF[checkType(type, `${name}.type`)].name;
+    throw mismatch(`${name}.data`, `of class ${expected}, since its type is ${type}`, data);
+  }
+  const elements = data as TypedArray;
+  const shape = checkShape(dims, elements.length, name);
+  if (type === "bool" || type === array.held) return { type, data: elements, dims: shape };
+  return { type: array.held, data: convert(elements, array.held, `${name}.data`), dims: shape };
+}
+
+export const checkFeeds = recordOf(checkTensor);
+
+export function bytesOf(view: ArrayBufferView): Uint8Array {
+  return new Uint8Array(view.buffer, view.byteOffset, view.byteLength);
+}
+
+/** A copy with a buffer of its own, which can be moved to a worker. */
+export function copyTensor({ type, data, dims }: Tensor): Tensor {
+  return { type, dims, data: new ARRAY_OF[type](bytesOf(data).slice().buffer) };
+}
+
+/** Checks and copies a caller's feeds, so that the caller may change them as soon as the call returns. */
+export function copyFeeds(feeds: unknown, name: string): Feeds {
+  return mapValues(checkFeeds(feeds, name), copyTensor);
+}
+
+/** The buffers behind some tensors, as a transfer list. */
+export function buffersOf(feeds: Feeds | Feeds[]): ArrayBufferLike[] {
+  return [feeds].flat().flatMap((batch) => Object.values(batch).map(({ data }) => data.buffer));
+}

@@ -1,0 +1,286 @@
+import { CheckpointState } from "./checkpoint-state.js";
+import { evaluate } from "./fit/evaluate.js";
+import { fit } from "./fit/fit.js";
+import type { Data, EpochResult, EvaluateOptions, Evaluation, FitOptions } from "./fit/types.js";
+import { asyncDispose, type Task } from "./handle.js";
+import { move } from "./runtime/protocol.js";
+import { createSession, type SessionParts } from "./session/create.js";
+import type { KernelProfile, MemoryEstimate, OutputOptions, ParameterInfo } from "./session/types.js";
+import type { SessionOptions, StepResult } from "./session/types.js";
+import { buffersOf, checkDims, copyFeeds, type Feeds, type Tensor } from "./tensor.js";
+import { arrayOf, classOf, flag, integerFrom, mismatch, nonNegative, optional } from "./util/check.js";
+import { options as optionsOf, recordOf, text } from "./util/check.js";
+import { ignore } from "./util/tasks.js";
+
+const checkNames = optional(arrayOf(text));
+const checkOutputOptions = optionsOf({ outputs: checkNames });
+
+/** A copy of the caller's tensors, marked to be moved to the core. */
+function takeFeeds(feeds: unknown, name = "feeds"): Feeds {
+  const copy = copyFeeds(feeds, name);
+  return move(copy, buffersOf(copy));
+}
+
+/**
+ * Trains a plain ONNX model.
+ *
+ * A session and its state share one queue: calls run in the order made, whether they are awaited or not. Feeds are
+ * copied at the call. A call that fails leaves the weights as they were, and the session usable.
+ *
+ * @example
+ * await using session = await TrainingSession.create({ model: "/model.onnx", loss: "crossEntropy" });
+ * await session.fit({ input: images, labels }, { epochs: 3, checkpoint: "indexeddb://fashion" });
+ * const tuned = await session.exportModelForInferencing();
+ */
+export class TrainingSession implements AsyncDisposable {
+  /** The model's weights and BatchNorm statistics, in the order of {@link TrainingSession.toBuffer}. */
+  readonly parameters: readonly ParameterInfo[];
+
+  readonly #parts: Omit<SessionParts, "state">;
+  #state: CheckpointState | undefined;
+  /** Settles once no `fit` of this session is running. */
+  #fitsEnded: Promise<unknown> = Promise.resolve();
+
+  private constructor({ state, ...parts }: SessionParts) {
+    this.#parts = parts;
+    this.#state = state;
+    this.parameters = structuredClone(parts.info.parameters);
+  }
+
+  /**
+   * Loads a model and readies it for training.
+   *
+   * @throws `UNSUPPORTED`, listing every node that stands in the way, if the model cannot be trained.
+   */
+  static async create(options: SessionOptions): Promise<TrainingSession> {
+    return new TrainingSession(await createSession(options));
+  }
+
+  /**
+   * The live state, shared and not copied. It outlives the session: once you have read this property, the weights are
+   * freed when both have been released, in either order, or have been garbage-collected.
+   */
+  get checkpointState(): CheckpointState {
+    const { handle, home, lineage } = this.#parts;
+    if (this.#state?.handle.released.aborted !== false) this.#state = CheckpointState.of(handle, { home, lineage });
+    return this.#state;
+  }
+
+  /** The names of the feeds: those of `trainStep`, with the targets last, or else those of `predict`. */
+  inputNames(training = true): string[] {
+    return [...this.#parts.info[training ? "training" : "inference"].inputs];
+  }
+
+  /** The names of the outputs that `trainStep`, or else `predict`, can give. */
+  outputNames(training = true): string[] {
+    return [...this.#parts.info[training ? "training" : "inference"].outputs];
+  }
+
+  /**
+   * Trains on `data` for some epochs, and gives the results of all the run's epochs. It queues step by step, so other
+   * calls, those of its callbacks included, run between steps.
+   *
+   * @throws `NON_FINITE` if the loss or a gradient is not finite. The last checkpoint is then left as it is.
+   */
+  async fit(data: Data, options?: FitOptions): Promise<EpochResult[]> {
+    const running = fit(this.#parts, data, options);
+    this.#fitsEnded = Promise.allSettled([this.#fitsEnded, running]).then(ignore);
+    return running;
+  }
+
+  /** The loss, and for a classifier the accuracy, over all of `data` in inference mode. */
+  evaluate(data: Data, options?: EvaluateOptions): Promise<Evaluation> {
+    return evaluate(this.#parts, data, options);
+  }
+
+  /**
+   * A whole step in one call: `trainStep`, `optimizerStep`, `schedulerStep` if there is a schedule, and
+   * `lazyResetGrad`. If it rejects, its gradients and BatchNorm updates are discarded.
+   */
+  async step(feeds: Feeds): Promise<{ loss: number }> {
+    const batches = [copyFeeds(feeds, "feeds")];
+    const { loss } = await this.#edit((runtime, id) => runtime.call("step", id, move(batches, buffersOf(batches))));
+    return { loss };
+  }
+
+  /** Runs forward and backward, and adds to the gradients. It gives only the outputs that are asked for. */
+  async trainStep(feeds: Feeds, options?: OutputOptions): Promise<StepResult> {
+    const [copy, { outputs }] = [takeFeeds(feeds), checkOutputOptions(options, "options")];
+    return this.#run((runtime, id) => runtime.call("trainStep", id, copy, outputs ?? []));
+  }
+
+  /**
+   * Updates the weights from the gradients, which it keeps.
+   *
+   * @throws `NON_FINITE`, having changed nothing, if a gradient is not finite.
+   */
+  optimizerStep(): Promise<void> {
+    return this.#edit((runtime, id) => runtime.call("optimizerStep", id));
+  }
+
+  /** Makes the next backward pass overwrite the gradients. */
+  lazyResetGrad(): Promise<void> {
+    return this.#run((runtime, id) => runtime.call("lazyResetGrad", id));
+  }
+
+  /** The loss and, by default, all outputs, in inference mode. */
+  async evalStep(feeds: Feeds, options?: OutputOptions): Promise<StepResult> {
+    const [copy, { outputs }] = [takeFeeds(feeds), checkOutputOptions(options, "options")];
+    return this.#run((runtime, id) => runtime.call("evalStep", id, copy, outputs));
+  }
+
+  /** The model's outputs in inference mode. It needs no targets. A decoder's `present.*` come only when named. */
+  async predict(feeds: Feeds, options?: OutputOptions): Promise<Record<string, Tensor>> {
+    const [copy, checked] = [takeFeeds(feeds), checkOutputOptions(options, "options")];
+    return this.#run((runtime, id) => runtime.call("predict", id, copy, checked));
+  }
+
+  /** The first half of a training pass, for a loss that is computed elsewhere. It gives the model's outputs. */
+  async forward(feeds: Feeds): Promise<Record<string, Tensor>> {
+    const copy = takeFeeds(feeds);
+    return this.#run((runtime, id) => runtime.call("forward", id, copy));
+  }
+
+  /**
+   * The second half: adds to the gradients, given the loss's gradient for outputs of the last `forward`, and consumes
+   * that pass. It gives the gradients of the inputs named in `options.inputs`.
+   */
+  async backward(
+    outputGradients: Record<string, Tensor>,
+    options?: { inputs?: readonly string[] },
+  ): Promise<Record<string, Tensor>> {
+    const copy = takeFeeds(outputGradients, "outputGradients");
+    const { inputs } = optionsOf({ inputs: checkNames })(options, "options");
+    return this.#run((runtime, id) => runtime.call("backward", id, copy, inputs ?? []));
+  }
+
+  /** Sets the rate for the next updates. A schedule replaces it at its next step. */
+  async setLearningRate(rate: number): Promise<void> {
+    nonNegative(rate, "rate");
+    await this.#run((runtime, id) => runtime.call("setLearningRate", id, rate));
+  }
+
+  /** The rate that the next update will use. */
+  getLearningRate(): Promise<number> {
+    return this.#run((runtime, id) => runtime.call("getLearningRate", id));
+  }
+
+  /** Clears the moments and the step count. */
+  resetOptimizer(): Promise<void> {
+    return this.#run((runtime, id) => runtime.call("resetOptimizer", id));
+  }
+
+  /**
+   * Makes the rate rise linearly over `warmupSteps`, and then fall linearly to 0 at `totalSteps`. As in ONNX Runtime,
+   * it is `initialRate` until the first `schedulerStep`. Registering again the schedule that a checkpoint restored
+   * keeps its position and rate.
+   */
+  registerLinearLRScheduler(warmupSteps: number, totalSteps: number, initialRate: number): Promise<void> {
+    return this.#registerSchedule("registerLinearLRScheduler", warmupSteps, totalSteps, initialRate);
+  }
+
+  /** As {@link TrainingSession.registerLinearLRScheduler}, but the rate falls along half a cosine. */
+  registerCosineLRScheduler(warmupSteps: number, totalSteps: number, initialRate: number): Promise<void> {
+    return this.#registerSchedule("registerCosineLRScheduler", warmupSteps, totalSteps, initialRate);
+  }
+
+  /** Sets the rate to the schedule's, at the optimizer's step count. */
+  schedulerStep(): Promise<void> {
+    return this.#run((runtime, id) => runtime.call("schedulerStep", id));
+  }
+
+  /** A copy of a trainable parameter's gradient, in its initializer's shape and layout. */
+  async getGradient(name: string): Promise<Tensor> {
+    text(name, "name");
+    return this.#run((runtime, id) => runtime.call("getGradient", id, name));
+  }
+
+  /**
+   * The weights as one flat array, in an order that depends only on the model and the options.
+   *
+   * @param onlyTrainable - `false` adds the frozen float weights and the BatchNorm statistics.
+   */
+  async toBuffer(onlyTrainable = true): Promise<Float32Array<ArrayBuffer>> {
+    flag(onlyTrainable, "onlyTrainable");
+    return this.#run((runtime, id) => runtime.call("toBuffer", id, onlyTrainable));
+  }
+
+  /**
+   * Sets the weights from an array in the order of {@link TrainingSession.toBuffer}. The moments are kept.
+   *
+   * @param onlyTrainable - By default, the array's length tells.
+   */
+  async fromBuffer(buffer: Float32Array, onlyTrainable?: boolean): Promise<void> {
+    if (classOf(buffer) !== "Float32Array") throw mismatch("buffer", "a Float32Array", buffer);
+    optional(flag)(onlyTrainable, "onlyTrainable");
+    const copy = buffer.slice();
+    await this.#edit((runtime, id) => runtime.call("fromBuffer", id, move(copy, [copy.buffer]), onlyTrainable));
+  }
+
+  /**
+   * A plain ONNX model for any runtime: the original graph with the current weights, and no loss.
+   *
+   * @param outputNames - Any values of the graph. By default, the model's outputs.
+   */
+  async exportModelForInferencing(outputNames?: readonly string[]): Promise<Uint8Array<ArrayBuffer>> {
+    const outputs = checkNames(outputNames, "outputNames");
+    return this.#run((runtime, id) => runtime.call("exportModel", id, { outputs }));
+  }
+
+  /** The memory that training on inputs of these shapes would take, without allocating it. Targets may be left out. */
+  async estimateMemory(shapes: Record<string, readonly number[]>): Promise<MemoryEstimate> {
+    const checked = recordOf(checkDims)(shapes, "shapes");
+    return this.#run((runtime, id) => runtime.call("estimateMemory", id, checked));
+  }
+
+  /**
+   * Times each kernel of a training step, in the order in which they run. It changes nothing.
+   *
+   * @example
+   * console.table(await session.profile(feeds));
+   */
+  async profile(feeds: Feeds): Promise<KernelProfile[]> {
+    const copy = takeFeeds(feeds);
+    return this.#run((runtime, id) => runtime.call("profile", id, copy));
+  }
+
+  /**
+   * Frees the session once the earlier calls have run. Later calls, and a running `fit`, reject with `RELEASED`.
+   * Releasing twice is harmless.
+   */
+  async release(): Promise<void> {
+    await this.#parts.handle.release();
+    // So that the location of its checkpoint is unlocked by now.
+    await this.#fitsEnded;
+  }
+
+  /** Calls {@link TrainingSession.release}, for `await using`. */
+  [asyncDispose](): Promise<void> {
+    return this.release();
+  }
+
+  #run<T>(task: Task<T>): Promise<T> {
+    return this.#parts.handle.run(task);
+  }
+
+  /** For a task that changes the weights. */
+  #edit<T>(task: Task<T>): Promise<T> {
+    return this.#run(async (runtime, id) => {
+      const result = await task(runtime, id);
+      this.#parts.lineage.edit();
+      return result;
+    });
+  }
+
+  async #registerSchedule(
+    method: "registerLinearLRScheduler" | "registerCosineLRScheduler",
+    warmupSteps: number,
+    totalSteps: number,
+    initialRate: number,
+  ): Promise<void> {
+    integerFrom(0)(warmupSteps, "warmupSteps");
+    integerFrom(0)(totalSteps, "totalSteps");
+    nonNegative(initialRate, "initialRate");
+    await this.#run((runtime, id) => runtime.call(method, id, warmupSteps, totalSteps, initialRate));
+  }
+}

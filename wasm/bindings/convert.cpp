@@ -1,0 +1,107 @@
+#include "bindings/convert.h"
+
+#include <array>
+
+#include "base/error.h"
+
+namespace ontrain::bindings {
+namespace {
+
+struct TypedArray {
+  DataType type;
+  const char* name;
+};
+
+constexpr std::array<TypedArray, 6> kTypedArrays{{{DataType::kFloat32, "Float32Array"},
+                                                  {DataType::kInt64, "BigInt64Array"},
+                                                  {DataType::kInt32, "Int32Array"},
+                                                  {DataType::kInt8, "Int8Array"},
+                                                  {DataType::kUint8, "Uint8Array"},
+                                                  {DataType::kBool, "Uint8Array"}}};
+
+DataType ToDataType(const val& value) {
+  const std::string name = ToString(value);
+  for (const TypedArray& array : kTypedArrays) {
+    if (name == NameOf(array.type)) return array.type;
+  }
+  Fail(ErrorCode::kInvalidArgument, "There is no tensor type \"", name, "\".");
+}
+
+val ArrayClassOf(DataType type) {
+  for (const TypedArray& array : kTypedArrays) {
+    if (array.type == type) return val::global(array.name);
+  }
+  return val::undefined();
+}
+
+}  // namespace
+
+val ViewOf(std::span<const std::byte> bytes) {
+  return val(emscripten::typed_memory_view(bytes.size(), reinterpret_cast<const uint8_t*>(bytes.data())));
+}
+
+void CopyFrom(const val& array, std::span<std::byte> target) {
+  const val source = val::global("Uint8Array").new_(array["buffer"], array["byteOffset"], target.size());
+  ViewOf(target).call<void>("set", source);
+}
+
+std::string ToString(const val& text) { return text.as<std::string>(); }
+
+int64_t ToInt(const val& number) { return static_cast<int64_t>(number.as<double>()); }
+
+Names ToNames(const val& array) { return ToVector(array, ToString); }
+
+Shape ToShape(const val& array) { return ToVector(array, ToInt); }
+
+Tensor ToTensor(const val& tensor) {
+  Tensor result(ToDataType(tensor["type"]), ToShape(tensor["dims"]));
+  CopyFrom(tensor["data"], result.bytes());
+  // JavaScript can put any byte in a bool tensor, and the kernels count on 0 or 1.
+  if (result.type() == DataType::kBool) {
+    for (uint8_t& element : result.values<uint8_t>()) element = element == 0 ? 0 : 1;
+  }
+  return result;
+}
+
+Feeds ToFeeds(const val& entries) {
+  return ToVector(entries, [](const val& entry) { return NamedTensor{ToString(entry[0]), ToTensor(entry[1])}; });
+}
+
+val FromInt(int64_t number) { return val(static_cast<double>(number)); }
+
+val FromNames(const Names& names) {
+  return Array(names, [](const std::string& name) { return val(name); });
+}
+
+val FromTensor(const Tensor& tensor) {
+  const val copy = val::global("Uint8Array").new_(ViewOf(tensor.bytes()));
+  return Object({{"type", val::u8string(NameOf(tensor.type()))},
+                 {"data", ArrayClassOf(tensor.type()).new_(copy["buffer"])},
+                 {"dims", Array(tensor.shape(), FromInt)}});
+}
+
+val FromTensors(const std::vector<NamedTensor>& tensors) {
+  return Array(tensors, [](const NamedTensor& named) {
+    val entry = val::array();
+    entry.set(0, named.name);
+    entry.set(1, FromTensor(named.tensor));
+    return entry;
+  });
+}
+
+val FromParameters(const std::vector<ParameterInfo>& parameters) {
+  return Array(parameters, [](const ParameterInfo& parameter) {
+    return Object({{"name", val(parameter.name)},
+                   {"module", val(parameter.module)},
+                   {"dims", Array(parameter.dims, FromInt)},
+                   {"trainable", val(parameter.trainable)}});
+  });
+}
+
+val Object(std::initializer_list<std::pair<const char*, val>> fields) {
+  val object = val::object();
+  for (const auto& [key, value] : fields) object.set(key, value);
+  return object;
+}
+
+}  // namespace ontrain::bindings

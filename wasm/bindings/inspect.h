@@ -1,0 +1,12 @@
+#pragma once
+
+#include <emscripten/val.h>
+
+#include "training/inspect.h"
+
+namespace ontrain::bindings {
+
+// As js/inspect.ts describes it.
+emscripten::val FromReport(const ModelReport& report);
+
+}  // namespace ontrain::bindings

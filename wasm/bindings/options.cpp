@@ -1,0 +1,137 @@
+#include "bindings/options.h"
+
+#include <algorithm>
+#include <climits>
+#include <initializer_list>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+
+#include "base/error.h"
+#include "bindings/convert.h"
+
+namespace ontrain::bindings {
+namespace {
+
+void Assign(const val& value, bool& field) { field = value.as<bool>(); }
+void Assign(const val& value, double& field) { field = value.as<double>(); }
+void Assign(const val& value, int& field) { field = static_cast<int>(std::min<int64_t>(ToInt(value), INT_MAX)); }
+void Assign(const val& value, int64_t& field) { field = ToInt(value); }
+void Assign(const val& value, uint64_t& field) { field = value.as<uint64_t>(); }
+void Assign(const val& value, std::string& field) { field = ToString(value); }
+void Assign(const val& value, std::vector<float>& field) {
+  field = ToVector(value, [](const val& item) { return item.as<float>(); });
+}
+template <typename T>
+void Assign(const val& value, std::optional<T>& field) {
+  Assign(value, field.emplace());
+}
+
+template <typename T>
+void Read(const val& value, T& field) {
+  if (!value.isUndefined()) Assign(value, field);
+}
+
+template <typename T>
+void ReadChoice(const val& value, T& field, std::initializer_list<std::pair<std::string_view, T>> choices) {
+  if (value.isUndefined()) return;
+  const std::string name = ToString(value);
+  for (const auto& [spelling, choice] : choices) {
+    if (spelling != name) continue;
+    field = choice;
+    return;
+  }
+  Fail(ErrorCode::kInvalidArgument, "\"", name, "\" is not one of the choices for its option.");
+}
+
+LossOptions ToLoss(const val& from) {
+  using enum LossType;
+  LossOptions loss;
+  ReadChoice(from["type"], loss.type,
+             {{"crossEntropy", kCrossEntropy},
+              {"causalLm", kCausalLm},
+              {"mse", kMse},
+              {"l1", kL1},
+              {"huber", kHuber},
+              {"bceWithLogits", kBceWithLogits},
+              {"output", kOutput}});
+  ReadChoice(from["reduction"], loss.reduction, {{"mean", LossReduction::kMean}, {"sum", LossReduction::kSum}});
+  Read(from["output"], loss.output);
+  Read(from["target"], loss.target);
+  Read(from["weight"], loss.weight);
+  Read(from["axis"], loss.axis);
+  Read(from["ignoreIndex"], loss.ignore_index);
+  Read(from["labelSmoothing"], loss.label_smoothing);
+  Read(from["classWeights"], loss.class_weights);
+  Read(from["delta"], loss.delta);
+  return loss;
+}
+
+OptimizerOptions ToOptimizer(const val& from) {
+  using enum OptimizerType;
+  OptimizerOptions optimizer;
+  ReadChoice(from["type"], optimizer.type, {{"adamw", kAdamW}, {"adam", kAdam}, {"sgd", kSgd}});
+  Read(from["learningRate"], optimizer.learning_rate);
+  Read(from["weightDecay"], optimizer.weight_decay);
+  Read(from["maxGradNorm"], optimizer.max_grad_norm);
+  Read(from["beta1"], optimizer.beta1);
+  Read(from["beta2"], optimizer.beta2);
+  Read(from["epsilon"], optimizer.epsilon);
+  Read(from["momentum"], optimizer.momentum);
+  Read(from["nesterov"], optimizer.nesterov);
+  return optimizer;
+}
+
+Trainable ToTrainable(const val& from) {
+  using enum Trainable::Kind;
+  if (from.isArray()) return {.kind = kPatterns, .patterns = ToVector(from, ToPattern)};
+  if (from.isString()) return {.kind = ToString(from) == "all" ? kAll : kNone};
+  return {.kind = kLastOps, .last_ops = ToInt(from["lastOps"])};
+}
+
+HeadOptions ToHead(const val& from) {
+  using enum Pooling;
+  HeadOptions head;
+  Read(from["classes"], head.classes);
+  Read(from["from"], head.from);
+  ReadChoice(from["pool"], head.pool, {{"first", kFirst}, {"mean", kMean}, {"last", kLast}, {"none", kNone}});
+  return head;
+}
+
+TrainInfo ToTrainInfo(const val& from) {
+  TrainInfo info;
+  Read(from["learningRate"], info.learning_rate);
+  Read(from["lossInfo"]["loss"], info.loss);
+  Read(from["lossInfo"]["reductionType"], info.reduction_type);
+  Read(from["opt"], info.opt);
+  Read(from["numOfTrainableOps"], info.num_of_trainable_ops);
+  return info;
+}
+
+}  // namespace
+
+Pattern ToPattern(const val& pattern) {
+  if (pattern.isString()) return {.text = ToString(pattern)};
+  // Unlike RegExp.test, String.search keeps no state between calls.
+  const auto matches = [pattern](std::string_view name) {
+    return val(std::string(name)).call<int>("search", pattern) >= 0;
+  };
+  return {.text = pattern.call<std::string>("toString"), .predicate = matches};
+}
+
+TrainingOptions ToTrainingOptions(const val& from) {
+  TrainingOptions options;
+  if (const val losses = from["loss"]; !losses.isUndefined()) options.losses = ToVector(losses, ToLoss);
+  options.optimizer = ToOptional(from["optimizer"], ToOptimizer).value_or(OptimizerOptions{});
+  options.trainable = ToOptional(from["trainable"], ToTrainable).value_or(Trainable{});
+  options.train_info = ToOptional(from["trainInfo"], ToTrainInfo);
+  options.head = ToOptional(from["head"], ToHead);
+  ReadChoice(from["batchNorm"], options.freeze_batch_norm, {{"auto", false}, {"frozen", true}});
+  Read(from["dropout"], options.dropout);
+  Read(from["recompute"], options.recompute);
+  Read(from["seed"], options.seed);
+  return options;
+}
+
+}  // namespace ontrain::bindings
