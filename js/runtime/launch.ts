@@ -1,0 +1,116 @@
+// Starts a core, and falls back until one runs. The caller's side keeps the time, since a core that hangs cannot.
+import { platform } from "#platform";
+import { messageOf, OntrainError } from "../errors.js";
+import { ASSETS_ADVICE, checkBuild, compile, locate } from "./assets.js";
+import { Client } from "./client.js";
+import { withDeadline } from "./deadline.js";
+import type { Started, StartOptions } from "./engine.js";
+import { connectInPlace } from "./in-place.js";
+import { type RuntimeOptions, withDefaults } from "./options.js";
+import { type Binary, chooseBinary } from "./probe.js";
+import type { RuntimeInfo } from "./runtime.js";
+
+const SCRIPT_SECONDS = 30;
+const DOWNLOAD_SECONDS = 180;
+const START_SECONDS = 8;
+
+/** A core that answers calls. */
+export interface Launched {
+  client: Client;
+  info: Omit<RuntimeInfo, "heapBytes" | "usedBytes">;
+}
+
+class Launcher {
+  readonly #options: RuntimeOptions;
+  readonly #signal: AbortSignal;
+  readonly #reasons: string[] = [];
+  #worker: boolean;
+  #client: Client | undefined;
+
+  constructor(options: RuntimeOptions, signal: AbortSignal) {
+    this.#options = options;
+    this.#signal = signal;
+    this.#worker = withDefaults(options).worker;
+  }
+
+  async launch(): Promise<Launched> {
+    const { binary, reason } = chooseBinary();
+    if (reason) this.#reasons.push(reason);
+    try {
+      return await this.#start(binary);
+    } catch (error) {
+      await this.#abandon();
+      throw error;
+    }
+  }
+
+  async #start(binary: Binary): Promise<Launched> {
+    const { threads, maxMemoryBytes, assetsUrl } = withDefaults(this.#options);
+    const { script, wasm } = locate(binary, assetsUrl);
+    const compiling = withDeadline(compile(wasm, this.#signal), DOWNLOAD_SECONDS, `Loading ${wasm}`, this.#signal);
+    const connecting = this.#connect(script);
+    // Both must end before either's failure is reported, or a worker could be left behind.
+    await Promise.allSettled([compiling, connecting]);
+    const module = await compiling;
+    const client = await connecting;
+
+    const mustNotBlock = !this.#worker && platform.onPage();
+    if (mustNotBlock && threads > 1) this.#reasons.push("On a page's main thread there is one thread.");
+    const shared = binary !== "single";
+    const options: StartOptions = {
+      module,
+      script,
+      shared,
+      maxMemoryBytes,
+      threads: shared && !mustNotBlock ? threads : 1,
+    };
+    let started;
+    try {
+      const starting = client.call("$start", [options]) as Promise<Started>;
+      started = await withDeadline(starting, START_SECONDS, "Starting the core", this.#signal);
+    } catch (error) {
+      if (!shared || this.#signal.aborted) throw error;
+      this.#reasons.push(`The threaded build did not start, so there is one thread: ${messageOf(error)}`);
+      await this.#abandon();
+      return this.#start("single");
+    }
+
+    const fallbackReason = [...this.#reasons, ...started.reasons].join(" ");
+    const simd = binary === "relaxed" ? "relaxed" : "simd128";
+    const info = { threads: started.threads, simd, worker: this.#worker } as const;
+    return { client, info: fallbackReason ? { ...info, fallbackReason } : info };
+  }
+
+  async #connect(script: string): Promise<Client> {
+    const greet = async (): Promise<[Client, unknown]> => {
+      const client = new Client(this.#worker ? platform.connectToWorker(script) : await connectInPlace(script));
+      this.#client = client;
+      return [client, await client.call("$build", [])];
+    };
+    let client, build;
+    try {
+      [client, build] = await withDeadline(greet(), SCRIPT_SECONDS, "Loading it", this.#signal);
+    } catch (cause) {
+      this.#signal.throwIfAborted();
+      const problem = `Could not run ${script}${this.#worker ? " in a worker" : ""}: ${messageOf(cause)}`;
+      if (!this.#worker || this.#options.worker) {
+        throw new OntrainError("RUNTIME", `${problem} ${ASSETS_ADVICE}`, { cause });
+      }
+      this.#reasons.push(`${problem} The core runs on the page's main thread instead.`);
+      this.#worker = false;
+      await this.#abandon();
+      return this.#connect(script);
+    }
+    checkBuild(script, build);
+    return client;
+  }
+
+  async #abandon(): Promise<void> {
+    await this.#client?.close(new OntrainError("RUNTIME", "The core did not start."), true);
+  }
+}
+
+/** Starts the fastest core that works here. Aborting `signal` stops it, and frees whatever had started. */
+export function launch(options: RuntimeOptions, signal: AbortSignal): Promise<Launched> {
+  return new Launcher(options, signal).launch();
+}

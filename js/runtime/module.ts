@@ -1,0 +1,101 @@
+// Instantiates the WebAssembly module, with its memory and its threads.
+import createModule from "#glue";
+import { enginePlatform } from "#worker";
+import { messageOf, OntrainError } from "../errors.js";
+import { withDeadline } from "./deadline.js";
+import type { ThreadWorker } from "./platform.js";
+
+/** What wasm/bindings/runtime.cpp and Emscripten's glue export for the runtime. */
+export interface RuntimeModule {
+  setThreadCount(threads: number): void;
+  threadCount(): number;
+  setMemoryLimit(bytes: number): void;
+  heapBytes(): number;
+  usedBytes(): number;
+  /** Absent from the binary without shared memory. */
+  PThread: {
+    unusedWorkers: ThreadWorker[];
+    loadWasmModuleToWorker(worker: ThreadWorker): Promise<unknown>;
+    terminateAllThreads(): void;
+  };
+}
+
+const MIB = 2 ** 20;
+const PAGE_BYTES = 2 ** 16;
+/** As linked: see wasm/cmake/modules.cmake. */
+const INITIAL_BYTES = 16 * MIB;
+/** Shared memory reserves its maximum at once, and phones refuse a large one. Below these, one thread serves better. */
+const SMALLER_MAXIMA = [2048 * MIB, 1024 * MIB];
+/** The heap holds more than tensors: code's data, stacks and graphs. Running out there is harder to recover from. */
+const RESERVED_BYTES = 6 * MIB;
+const THREAD_START_SECONDS = 5;
+
+/** The largest memory, up to `wantedBytes`, that the host grants. */
+export function createMemory(wantedBytes: number, shared: boolean): { memory: WebAssembly.Memory; maxBytes: number } {
+  const wanted = Math.max(wantedBytes, INITIAL_BYTES);
+  let refusal;
+  for (const maxBytes of [wanted, ...SMALLER_MAXIMA.filter((bytes) => bytes < wanted)]) {
+    try {
+      const maximum = Math.floor(maxBytes / PAGE_BYTES);
+      return { memory: new WebAssembly.Memory({ initial: INITIAL_BYTES / PAGE_BYTES, maximum, shared }), maxBytes };
+    } catch (error) {
+      refusal = error;
+    }
+  }
+  const advice = "Close other tabs, or set a smaller `maxMemoryBytes`.";
+  throw new OntrainError(
+    "OUT_OF_MEMORY",
+    `${shared ? "Shared memory" : "Memory"} was refused (${messageOf(refusal)}). ${advice}`,
+  );
+}
+
+/** How many bytes of tensors a heap of this size may hold. */
+export function tensorBudget(heapBytes: number): number {
+  return heapBytes - RESERVED_BYTES;
+}
+
+export function instantiate(module: WebAssembly.Module, memory: WebAssembly.Memory): Promise<RuntimeModule> {
+  return new Promise((resolve, reject) => {
+    createModule({
+      wasmMemory: memory,
+      // The glue has no way to hear of a failure here, and would wait for ever.
+      instantiateWasm(imports, receive) {
+        WebAssembly.instantiate(module, imports)
+          .then((instance) => {
+            receive(instance, module);
+          })
+          .catch(reject);
+      },
+    }).then(resolve, reject);
+  });
+}
+
+/**
+ * Brings the pool to `threads`, the caller included. Creating a thread blocks until it runs, so every worker must be
+ * known to be ready first. If one is not, this rejects and the module stays usable, on one thread.
+ */
+export async function startThreads(module: RuntimeModule, script: string, threads: number): Promise<void> {
+  const { PThread } = module;
+  const startOne = (): Promise<void> =>
+    new Promise((resolve, reject) => {
+      const worker = enginePlatform.startThread(script, reject);
+      PThread.unusedWorkers.push(worker);
+      PThread.loadWasmModuleToWorker(worker).then(() => {
+        worker.unref?.();
+        resolve();
+      }, reject);
+      // The glue's handler would throw the error again, although the core can go on without threads.
+      Object.assign(worker, { onerror: () => undefined });
+    });
+  try {
+    await withDeadline(
+      Promise.all(Array.from({ length: threads - 1 }, startOne)),
+      THREAD_START_SECONDS,
+      "Starting them",
+    );
+    module.setThreadCount(threads);
+  } catch (error) {
+    PThread.terminateAllThreads();
+    throw error;
+  }
+}

@@ -1,0 +1,86 @@
+import type { createCore } from "../core/index.js";
+import { OntrainError } from "../errors.js";
+import type { Usage } from "./engine.js";
+import { launch, type Launched } from "./launch.js";
+import type { RuntimeOptions } from "./options.js";
+
+/** How the runtime runs, and how much memory it holds. */
+export interface RuntimeInfo {
+  /** How many threads compute. */
+  threads: number;
+  /** The WebAssembly vector instructions in use. `relaxed` adds a fused multiply-add. */
+  simd: "simd128" | "relaxed";
+  /** Whether the core runs in a worker of its own. */
+  worker: boolean;
+  /** The size of the WebAssembly heap. It grows as needed, and only `shutdown` gives it back. */
+  heapBytes: number;
+  /** How much of the heap is in use. */
+  usedBytes: number;
+  /** Why the runtime has fewer threads, older instructions or less memory than it could, if it has. */
+  fallbackReason?: string;
+}
+
+type Core = ReturnType<typeof createCore>;
+
+/**
+ * One life of the core, from its start to a shutdown or a crash. The core's handles mean nothing outside it.
+ * @internal
+ */
+export class Runtime {
+  readonly #launched: Promise<Launched>;
+  /** Aborted when the runtime ends, with the error that later calls get. */
+  readonly #life = new AbortController();
+
+  constructor(options: RuntimeOptions) {
+    this.#launched = launch(options, this.#life.signal);
+    this.#launched.then(
+      ({ client }) => {
+        client.onDeath = ({ message }) => {
+          const advice = "Create a new session, from the last checkpoint if there is one.";
+          this.#life.abort(new OntrainError("RELEASED", `This object was lost. ${message} ${advice}`));
+        };
+      },
+      (error: unknown) => {
+        this.#life.abort(error);
+      },
+    );
+  }
+
+  /** Whether it was shut down, crashed or failed to start. */
+  get closed(): boolean {
+    return this.#life.signal.aborted;
+  }
+
+  /**
+   * Calls a method of the core. Calls start in the order made. Arguments that are functions or abort signals reach
+   * the core as stand-ins; `move` marks buffers to hand over.
+   */
+  call<Method extends keyof Core>(
+    method: Method,
+    ...args: Parameters<Core[Method]>
+  ): Promise<Awaited<ReturnType<Core[Method]>>> {
+    return this.#send(method, args) as Promise<Awaited<ReturnType<Core[Method]>>>;
+  }
+
+  async inWorker(): Promise<boolean> {
+    return (await this.#launched).info.worker;
+  }
+
+  async info(): Promise<RuntimeInfo> {
+    const usage = (await this.#send("$usage", [])) as Usage;
+    return { ...(await this.#launched).info, ...usage };
+  }
+
+  async close(): Promise<void> {
+    const error = new OntrainError("RELEASED", "shutdown() released this object. Create it again.");
+    this.#life.abort(error);
+    const launched = await this.#launched.catch(() => undefined);
+    await launched?.client.close(error);
+  }
+
+  async #send(method: string, args: unknown[]): Promise<unknown> {
+    const { client } = await this.#launched;
+    this.#life.signal.throwIfAborted();
+    return client.call(method, args);
+  }
+}

@@ -1,0 +1,27 @@
+// Node's worker threads: starting one, and the core's side of one.
+import { parentPort, Worker, workerData } from "node:worker_threads";
+import { CORE_WORKER, type EnginePlatform, THREAD_WORKER } from "./platform.js";
+
+export function startWorker(script: string, name: string): Worker {
+  // The process's own options, such as --input-type or a loader, would slow the worker down or stop it.
+  return new Worker(new URL(script), { workerData: name, execArgv: [] });
+}
+
+export const enginePlatform: EnginePlatform = {
+  portToCaller() {
+    const port = parentPort;
+    if (!port || workerData !== CORE_WORKER) return undefined;
+    return {
+      post(reply, transfer) {
+        port.postMessage(reply, transfer);
+      },
+      listen(receive) {
+        port.on("message", receive);
+      },
+    };
+  },
+
+  startThread(script, onError) {
+    return startWorker(script, THREAD_WORKER).on("error", onError);
+  },
+};
