@@ -28,4 +28,4 @@ async function test() {
   }
 }
 
-await main(args.includes("--build") ? async () => void (await build(configuration, names)) : test);
+await main(args.includes("--build") ? () => build(configuration, names) : test);

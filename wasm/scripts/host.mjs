@@ -56,10 +56,11 @@ export function run(program, args, { cwd = root, env = {}, quiet = false } = {})
  * What a program prints, or undefined if it fails.
  * @param {string} program
  * @param {string[]} args
+ * @param {NodeJS.ProcessEnv} [env]
  * @returns {string | undefined}
  */
-export function output(program, args) {
-  const result = spawnSync(program, args, { cwd: root, encoding: "utf8", maxBuffer: 1 << 28 });
+export function output(program, args, env = {}) {
+  const result = spawnSync(program, args, { cwd: root, encoding: "utf8", env: { ...process.env, ...env } });
   return result.status === 0 ? result.stdout : undefined;
 }
 
@@ -85,7 +86,7 @@ export async function cached(name, make) {
 
 /**
  * Runs the body of a script, and turns a BuildError into a message and an exit code.
- * @param {() => Promise<void>} body
+ * @param {() => Promise<unknown>} body
  */
 export async function main(body) {
   try {

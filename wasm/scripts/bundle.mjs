@@ -1,0 +1,124 @@
+// Writes dist/: the API for the web and for Node, its types, and each binary with its engine scripts.
+import { createHash } from "node:crypto";
+import { cpSync, existsSync, mkdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { builtinModules } from "node:module";
+import { dirname, join } from "node:path";
+import { build } from "esbuild";
+import { root } from "./host.mjs";
+import { readManifest, runTool } from "./packages.mjs";
+
+/** @typedef {"web" | "node"} Host */
+
+const dist = join(root, "dist");
+/** Each public entry, by the name of its bundle. */
+const entries = Object.entries({ index: "index", ort: "ort/index" }).filter(([, source]) =>
+  existsSync(join(root, `js/${source}.ts`)),
+);
+
+/**
+ * Emscripten writes one glue for all hosts. Bundlers choke on its Node half, and Node needs no global `Worker`.
+ * @param {Host} host
+ * @returns {import("esbuild").Plugin}
+ */
+function glueFor(host) {
+  return {
+    name: "glue",
+    setup(bundler) {
+      bundler.onLoad({ filter: /engine-[\w-]+\.mjs$/ }, ({ path }) => {
+        const glue = readFileSync(path, "utf8").replace(/global(This)?\.Worker = /, "var Worker = ");
+        return { contents: host === "node" ? glue : glue.replaceAll("import.meta.url", "self.location.href") };
+      });
+      if (host === "node") return;
+      const builtin = new RegExp(`^(node:)?(${builtinModules.join("|")})$`);
+      bundler.onResolve({ filter: builtin }, ({ path, importer }) =>
+        importer.endsWith(".mjs") ? { path, namespace: "absent" } : undefined,
+      );
+      bundler.onLoad({ filter: /^/, namespace: "absent" }, () => ({ contents: "" }));
+    },
+  };
+}
+
+/**
+ * @param {Host} host
+ * @param {string} buildId
+ * @param {import("esbuild").BuildOptions} options
+ */
+async function bundle(host, buildId, options) {
+  await build({
+    absWorkingDir: root,
+    bundle: true,
+    format: "esm",
+    target: "es2022",
+    platform: host === "web" ? "browser" : "node",
+    logLevel: "warning",
+    ...options,
+    define: { BUILD_ID: JSON.stringify(buildId), ...options.define },
+    alias: {
+      "#files": `./js/storage/files.${host}.ts`,
+      "#platform": `./js/runtime/platform.${host}.ts`,
+      "#worker": `./js/runtime/worker.${host}.ts`,
+      ...options.alias,
+    },
+  });
+}
+
+/**
+ * A WebAssembly custom section that names the build.
+ * @param {string} buildId
+ */
+function stamp(buildId) {
+  const name = "ontrain.build";
+  const content = Buffer.concat([Buffer.of(name.length), Buffer.from(name + buildId)]);
+  return Buffer.concat([Buffer.of(0, content.length), content]);
+}
+
+/**
+ * @param {Record<string, string>} modules The path of each binary's linker output, without extension, by name.
+ * @param {{ minify: boolean }} options
+ */
+export async function writeBundles(modules, { minify }) {
+  const hash = createHash("sha256").update(readManifest().version);
+  for (const stem of Object.values(modules)) hash.update(readFileSync(`${stem}.wasm`));
+  const buildId = hash.digest("hex").slice(0, 16);
+
+  rmSync(dist, { recursive: true, force: true });
+  mkdirSync(join(dist, "assets"), { recursive: true });
+  for (const [name, stem] of Object.entries(modules)) {
+    const binary = Buffer.concat([readFileSync(`${stem}.wasm`), stamp(buildId)]);
+    writeFileSync(join(dist, `assets/engine-${name}.wasm`), binary);
+  }
+  for (const host of /** @type {Host[]} */ (["web", "node"])) {
+    // The API is not minified: users' bundlers do that, and they read the comments inside `import()`.
+    const entryPoints = entries.map(([out, source]) => ({ in: `js/${source}.ts`, out }));
+    await bundle(host, buildId, { entryPoints, outdir: `dist/${host}`, splitting: true, chunkNames: "shared" });
+    for (const [name, stem] of Object.entries(modules)) {
+      await bundle(host, buildId, {
+        entryPoints: ["js/runtime/engine.ts"],
+        outfile: `dist/assets/engine-${name}${host === "web" ? ".js" : ".node.mjs"}`,
+        alias: { "#glue": `${stem}.mjs` },
+        define: host === "web" ? { process: "undefined", "globalThis.process": "undefined" } : {},
+        plugins: [glueFor(host)],
+        minify,
+      });
+    }
+  }
+}
+
+/** Writes the declarations that the public entries reach. */
+export async function writeTypes() {
+  const emitted = join(root, "build/types");
+  rmSync(emitted, { recursive: true, force: true });
+  await runTool("tsc", ["-p", "js", "--noEmit", "false", "--emitDeclarationOnly", "--outDir", emitted]);
+  const reached = new Set(entries.map(([, source]) => `${source}.d.ts`));
+  for (const file of reached) {
+    const text = readFileSync(join(emitted, file), "utf8");
+    for (const [, path] of text.matchAll(/(?:from |import\(?) ?"(\.[^"]*)\.js"/g)) {
+      reached.add(join(dirname(file), `${path}.d.ts`));
+    }
+    cpSync(join(emitted, file), join(dist, "types", file));
+    // Users need not add this library themselves to see Symbol.asyncDispose.
+    if (text.includes("asyncDispose")) {
+      writeFileSync(join(dist, "types", file), `/// <reference lib="esnext.disposable" />\n${text}`);
+    }
+  }
+}

@@ -1,0 +1,27 @@
+// Runs the tests, after setting up and building whatever they need.
+// Usage: test.mjs [package]
+import { ensureBrowser } from "./browsers.mjs";
+import { main, run, say } from "./host.mjs";
+import { runTool } from "./packages.mjs";
+
+/**
+ * @param {string} name
+ * @param {...string} args
+ */
+const script = (name, ...args) => run(process.execPath, [`wasm/scripts/${name}.mjs`, ...args]);
+
+await main(async () => {
+  await script("build");
+  await ensureBrowser("chromium");
+  if (process.argv.includes("package")) {
+    for (const name of /** @type {const} */ (["firefox", "webkit", "xvfb"])) await ensureBrowser(name);
+    await runTool("vitest", ["run", "--config", "tests/package/vitest.config.ts"]);
+    return;
+  }
+  say("testing the core natively, under AddressSanitizer and UndefinedBehaviorSanitizer");
+  await script("cpp", "--sanitize");
+  say("testing the kernels and the operators as WebAssembly");
+  await script("cpp", "--wasm", "kernels", "lowering");
+  say("testing the package in Node and in Chromium");
+  await runTool("vitest", ["run"]);
+});
