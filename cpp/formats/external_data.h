@@ -28,6 +28,7 @@ class ExternalDataDecoder final : public Decoder {
   std::vector<StoredTensor*> tensors_;
   std::string description_;
   ErrorCode code_;
+  int64_t total_bytes_;
   std::unique_ptr<PayloadRouter> router_;
   std::string start_;
 };

@@ -18,7 +18,8 @@ class Hasher {
   [[nodiscard]] uint64_t Digest() const;
 
  private:
-  std::array<uint64_t, 11> state_{};
+  // Room for xxHash's state, whose header is too large to include here.
+  alignas(uint64_t) std::array<std::byte, 88> state_{};
 };
 
 uint64_t HashBytes(std::span<const std::byte> bytes);

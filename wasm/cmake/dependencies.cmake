@@ -1,12 +1,12 @@
 # Third-party code. wasm/scripts/sources.mjs fetches it, and passes each folder as NAME_DIR.
-foreach(name XNNPACK PTHREADPOOL FXDIV PROTOZERO FLATBUFFERS GOOGLETEST)
+foreach(name XNNPACK PTHREADPOOL FXDIV PROTOZERO FLATBUFFERS XXHASH GOOGLETEST)
   if(NOT ${name}_DIR)
     message(FATAL_ERROR "${name}_DIR is not set. Build through the npm scripts: see docs/building.md.")
   endif()
 endforeach()
 
 target_include_directories(ontrain_common SYSTEM INTERFACE ${PROTOZERO_DIR}/include ${FLATBUFFERS_DIR}/include
-                           ${PTHREADPOOL_DIR}/include ${FXDIV_DIR}/include)
+                           ${XXHASH_DIR} ${PTHREADPOOL_DIR}/include ${FXDIV_DIR}/include)
 
 # pthreadpool's own CMake gives Emscripten a single-threaded stand-in.
 set(sources portable-api.c memory.c pthreads.c fastpath.c)

@@ -39,6 +39,12 @@ export const dependencies = [
     debianSha256: "0d309fd2c47bbbebd450e68d1419c336d53d1b8f5ce47e1f1f7f28f452fc6f3b",
   },
   {
+    name: "xxhash",
+    repository: "Cyan4973/xxHash",
+    revision: "v0.8.3",
+    debianSha256: "aae608dfe8213dfd05d909a57718ef82f30722c392344583d3f39050c7f29a80",
+  },
+  {
     name: "googletest",
     repository: "google/googletest",
     revision: "v1.16.0",
