@@ -23,7 +23,7 @@ struct Accumulator {
 struct Goals {
   // Plan::outputs begins with these, which the forward half computes.
   std::vector<Value> outputs;
-  // Seeds may come from inputs that only the backward half reads.
+  // The forward half does not read a gradient that is an input, or a view of one.
   std::vector<Seed> seeds;
   std::vector<Accumulator> accumulators;
   // Plan::outputs ends with the gradients of these float values, which are zeros where none arrives.

@@ -34,7 +34,6 @@ class PlanCache {
     // Placeholders, but for the consulted feeds.
     std::vector<Tensor> feeds;
     std::shared_ptr<cpu::Executable> executable;
-    int64_t bytes = 0;
   };
 
   int64_t budget_bytes_;

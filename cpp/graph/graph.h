@@ -135,7 +135,8 @@ class Graph {
  private:
   // Fills known_ for the outputs of a node whose inputs are known.
   void Compute(const Node& node);
-  void Run(Op op, const Attributes& attributes, std::span<const Value> inputs, std::span<const Tensor> outputs);
+  // Gives the placeholders in `outputs` their data.
+  void Run(Op op, const Attributes& attributes, std::span<const Value> inputs, std::span<Tensor> outputs);
 
   Evaluator evaluator_;
   std::deque<Node> nodes_;

@@ -1,0 +1,117 @@
+#include <algorithm>
+#include <map>
+#include <unordered_map>
+#include <utility>
+
+#include "base/limits.h"
+#include "compiler/passes.h"
+
+namespace ontrain {
+namespace {
+
+// By node: whether it is a constant, or computed from constants by small steps alone.
+std::vector<bool> FindFoldable(Graph& graph) {
+  std::vector<bool> foldable(graph.node_count());
+  const auto is_small = [](Value value) { return value.size() <= limits::kShapeInputElements; };
+  for (const Node& node : graph.nodes()) {
+    if (!node.constant || node.is_view()) continue;
+    foldable[node.id] = node.is_leaf() || (is_small(node.outputs[0]) &&
+                                           std::all_of(node.inputs.begin(), node.inputs.end(), [&](Value input) {
+                                             return !input || (is_small(input) && foldable[input.base().node().id]);
+                                           }));
+  }
+  return foldable;
+}
+
+class Scheduler {
+ public:
+  explicit Scheduler(Graph& graph)
+      : graph_(graph), foldable_(FindFoldable(graph)), needed_(graph.node_count()), buffers_(graph.value_count(), -1) {}
+
+  Program Run(const std::vector<Value>& outputs, const std::vector<Deposit>& deposits, int backward_begin) {
+    // A deposit follows the node that computes it. One that nothing computes may read a seed, and so comes last.
+    std::multimap<int, const Deposit*> deposits_by_node;
+    for (const Deposit& deposit : deposits) {
+      const Node& source = deposit.gradient.base().node();
+      deposits_by_node.emplace(Runs(source) ? source.id : graph_.node_count(), &deposit);
+      Need(deposit.gradient);
+    }
+    for (const Value output : outputs) Need(output);
+    for (auto node = graph_.nodes().rbegin(); node != graph_.nodes().rend(); ++node) {
+      if (!needed_[node->id]) continue;
+      for (const Value input : node->inputs) Need(input);
+    }
+
+    auto next = deposits_by_node.begin();
+    for (int id = 0; id <= graph_.node_count(); ++id) {
+      const bool backward = id >= backward_begin;
+      if (id < graph_.node_count() && needed_[id]) AddTask(graph_.nodes()[id], backward);
+      for (; next != deposits_by_node.end() && next->first == id; ++next) AddStore(*next->second, backward);
+    }
+    for (const Value output : outputs) program_.outputs.push_back(ViewOf(output));
+    program_.Sweep();
+    return std::move(program_);
+  }
+
+ private:
+  [[nodiscard]] bool Runs(const Node& node) const { return !node.is_leaf() && !foldable_[node.id]; }
+
+  void Need(Value value) {
+    if (value && Runs(value.base().node())) needed_[value.base().node().id] = true;
+  }
+
+  BufferPlace PlaceOf(Value base) {
+    if (base.node().op == Op::kInput) return {BufferPlace::Space::kSlot, base.node().As<InputSlot>().index};
+    if (Runs(base.node())) return {};
+    program_.constants.push_back(graph_.Evaluate(base));
+    return {BufferPlace::Space::kConstant, std::ssize(program_.constants) - 1};
+  }
+
+  View ViewOf(Value value) {
+    if (!value) return {};
+    const Value base = value.base();
+    int& buffer = buffers_[base.id()];
+    if (buffer < 0) buffer = program_.AddBuffer({PlaceOf(base), base.type(), base.size()});
+    return value.ViewIn(buffer);
+  }
+
+  void AddTask(const Node& node, bool backward) {
+    Program::Task task{{node.op, node.attributes, {}, {}, Write::kOverwrite, node.origin}, backward};
+    for (const Value input : node.inputs) task.inputs.push_back(ViewOf(input));
+    for (const Value output : node.outputs) task.outputs.push_back(ViewOf(output));
+    program_.tasks.push_back(std::move(task));
+  }
+
+  void AddStore(const Deposit& deposit, bool backward) {
+    const auto [accumulator, first] = accumulators_.try_emplace(deposit.slot);
+    if (first) {
+      accumulator->second =
+          program_.AddBuffer({{BufferPlace::Space::kSlot, deposit.slot}, DataType::kFloat32, deposit.parameter.size()});
+    }
+    program_.tasks.push_back({{Op::kStore,
+                               {},
+                               {ViewOf(deposit.gradient)},
+                               {deposit.parameter.ViewIn(accumulator->second)},
+                               first ? Write::kAddUnlessReset : Write::kAdd,
+                               deposit.origin},
+                              backward});
+  }
+
+  Graph& graph_;
+  // By node.
+  std::vector<bool> foldable_;
+  std::vector<bool> needed_;
+  // By value, and by slot.
+  std::vector<int> buffers_;
+  std::unordered_map<int, int> accumulators_;
+  Program program_;
+};
+
+}  // namespace
+
+Program Schedule(Graph& graph, const std::vector<Value>& outputs, const std::vector<Deposit>& deposits,
+                 int backward_begin) {
+  return Scheduler(graph).Run(outputs, deposits, backward_begin);
+}
+
+}  // namespace ontrain

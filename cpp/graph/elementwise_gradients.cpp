@@ -1,0 +1,101 @@
+#include <numbers>
+
+#include "base/error.h"
+#include "graph/gradients.h"
+#include "graph/ops.h"
+
+namespace ontrain {
+namespace {
+
+Value ZeroWhere(Value condition, Value x) { return Select(condition, x.graph().Float(0), x); }
+
+// The gradient of a maximum for the operand `mine`; for a minimum, with the operands swapped.
+Value ShareOfMaximum(Value mine, Value other, Value dy) {
+  return ZeroWhere(Less(mine, other), Select(Equal(mine, other), dy * 0.5, dy));
+}
+
+Value PowerGradient(const GradientQuery& query) {
+  const Value base = query.x(0);
+  const Value exponent = query.x(1);
+  if (query.input == 0) return ZeroWhere(Not(exponent), query.dy() * exponent * Power(base, exponent - 1));
+  const Value flat = And(Not(base), LessEqual(FullLike(exponent, 0), exponent));
+  return ZeroWhere(flat, query.dy() * query.y() * Log(base));
+}
+
+}  // namespace
+
+// Operands already have the result's shape: the gradients of their broadcasts do the summing.
+Value ElementwiseGradient(const GradientQuery& query) {
+  const Formula::Step& step = query.node.As<Formula>().steps[0];
+  const bool first = query.input == 0;
+  const Value x = query.x(query.input);
+  const Value y = query.y();
+  const Value dy = query.dy();
+  const auto other = [&] { return query.x(1 - query.input); };
+  switch (step.function) {
+    case Function::kCast:
+    case Function::kAdd:
+      return dy;
+    case Function::kSubtract:
+      return first ? dy : -dy;
+    case Function::kMultiply:
+      return dy * other();
+    case Function::kDivide:
+      return first ? dy / other() : -(dy / x * y);
+    case Function::kRemainder:
+      return first ? dy : dy * Apply(Function::kRound, {(y - other()) / x});
+    case Function::kPower:
+      return PowerGradient(query);
+    case Function::kMaximum:
+      return ShareOfMaximum(x, other(), dy);
+    case Function::kMinimum:
+      return ShareOfMaximum(other(), x, dy);
+    case Function::kNegate:
+      return -dy;
+    case Function::kAbs:
+      return dy * Apply(Function::kSign, {x});
+    case Function::kSelect:
+      return query.input == 1 ? Select(query.x(0), dy, x.graph().Float(0)) : ZeroWhere(query.x(0), dy);
+    case Function::kExp:
+      return dy * y;
+    case Function::kLog:
+      return dy / x;
+    case Function::kSqrt:
+      // The norm of a row of padding is zero, and so is its gradient: their quotient must not be NaN.
+      return ZeroWhere(Not(dy), dy / (y + y));
+    case Function::kSin:
+      return dy * Apply(Function::kCos, {x});
+    case Function::kCos:
+      return -(dy * Apply(Function::kSin, {x}));
+    case Function::kTan:
+      return dy * (1 + (y * y));
+    case Function::kAtan:
+      return dy / (1 + (x * x));
+    case Function::kTanh:
+      return dy * ((1 - y) * (1 + y));
+    case Function::kErf:
+      return dy * Exp(-x * x) * (2 * std::numbers::inv_sqrtpi);
+    case Function::kSigmoid:
+      return dy * y * (1 - y);
+    case Function::kSoftplus:
+      return dy * Sigmoid(x);
+    case Function::kSilu:
+      return Apply(Function::kSiluGradient, {dy, x});
+    case Function::kGelu:
+      return Apply(Function::kGeluGradient, {dy, x});
+    case Function::kGeluTanh:
+      return Apply(Function::kGeluTanhGradient, {dy, x});
+    case Function::kClamp:
+      // From the result, so that the input need not be kept and the clamp can join the kernel before it.
+      return Apply(Function::kClampGradient, {dy, y}, step.bounds);
+    case Function::kSign:
+    case Function::kFloor:
+    case Function::kCeil:
+    case Function::kRound:
+      return FullLike(x, 0);
+    default:
+      Fail(ErrorCode::kUnsupported, NameOf(step.function), " has no gradient");
+  }
+}
+
+}  // namespace ontrain
