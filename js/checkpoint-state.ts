@@ -24,7 +24,10 @@ export interface SaveOptions {
 export type PropertyValue = bigint | number | string;
 
 function checkSaveOptions(value: unknown, includeOptimizerState: boolean): Required<SaveOptions> {
-  const checks = { includeOptimizerState: withDefault(flag, includeOptimizerState), includeFrozen: withDefault(flag, true) };
+  const checks = {
+    includeOptimizerState: withDefault(flag, includeOptimizerState),
+    includeFrozen: withDefault(flag, true),
+  };
   return options(checks)(value, "options");
 }
 

@@ -14,9 +14,7 @@ export type Source = string | URL | Uint8Array | ArrayBuffer | Blob | Response;
 
 /** A source as the core gets it. A `held` one stays with the caller, and the core pulls its chunks. */
 export type SourceRef =
-  | Place
-  | { kind: "blob"; blob: Blob; name: string }
-  | ({ kind: "held"; index: number; url: string } & BodyInfo);
+  Place | { kind: "blob"; blob: Blob; name: string } | ({ kind: "held"; index: number; url: string } & BodyInfo);
 
 /** Gives the next chunk of a held source, or undefined at its end. */
 export type Pull = (index: number) => Promise<Uint8Array | undefined>;
@@ -37,7 +35,9 @@ export function checkLocation(value: unknown, name: string): StoragePlace {
   const place = locate(value, name);
   if (place && place.kind !== "url") return place;
   const problem = mismatch(name, `"${INDEXEDDB_PREFIX}name" or, in Node, the path of a file`, value);
-  throw place ? invalid(`${problem.message} ${nameOf(place)} is a URL: upload the result of toBytes() there.`) : problem;
+  throw place
+    ? invalid(`${problem.message} ${nameOf(place)} is a URL: upload the result of toBytes() there.`)
+    : problem;
 }
 
 interface Held {

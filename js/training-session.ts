@@ -6,10 +6,10 @@ import { asyncDispose, type Task } from "./handle.js";
 import { move } from "./runtime/protocol.js";
 import { createSession, type SessionParts } from "./session/create.js";
 import type { KernelProfile, MemoryEstimate, OutputOptions, ParameterInfo } from "./session/types.js";
-import type { SessionOptions, StepResult } from "./session/types.js";
+import type { ExportOptions, SessionOptions, StepResult } from "./session/types.js";
 import { buffersOf, checkDims, copyFeeds, type Feeds, type Tensor } from "./tensor.js";
 import { arrayOf, classOf, flag, integerFrom, mismatch, nonNegative, optional } from "./util/check.js";
-import { options as optionsOf, recordOf, text } from "./util/check.js";
+import { oneOf, options as optionsOf, recordOf, text } from "./util/check.js";
 import { ignore } from "./util/tasks.js";
 
 const checkNames = optional(arrayOf(text));
@@ -222,9 +222,13 @@ export class TrainingSession implements AsyncDisposable {
    *
    * @param outputNames - Any values of the graph. By default, the model's outputs.
    */
-  async exportModelForInferencing(outputNames?: readonly string[]): Promise<Uint8Array<ArrayBuffer>> {
+  async exportModelForInferencing(
+    outputNames?: readonly string[],
+    options?: ExportOptions,
+  ): Promise<Uint8Array<ArrayBuffer>> {
     const outputs = checkNames(outputNames, "outputNames");
-    return this.#run((runtime, id) => runtime.call("exportModel", id, { outputs }));
+    const { lora } = optionsOf({ lora: optional(oneOf("merge", "keep", "inputs")) })(options, "options");
+    return this.#run((runtime, id) => runtime.call("exportModel", id, { outputs, lora }));
   }
 
   /** The memory that training on inputs of these shapes would take, without allocating it. Targets may be left out. */

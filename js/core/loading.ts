@@ -60,7 +60,10 @@ export async function readModel(
 /** ONNX Runtime keeps the tensors of a very large checkpoint in a file of its name with ".data" added. */
 async function readSideFile(reader: SourceReader, checkpoint: FileDecoder, source: SourceRef): Promise<void> {
   const missing = (reason: string): Error =>
-    new OntrainError("INVALID_CHECKPOINT", `${nameOfSource(source)} keeps its tensors in a ".data" file beside it. ${reason}`);
+    new OntrainError(
+      "INVALID_CHECKPOINT",
+      `${nameOfSource(source)} keeps its tensors in a ".data" file beside it. ${reason}`,
+    );
   let side: SourceRef | undefined;
   if (source.kind === "file") side = { kind: "file", path: `${source.path}.data` };
   else if ("url" in source) side = { kind: "url", url: source.url.replace(/([?#].*)?$/, ".data") };

@@ -2,7 +2,7 @@
 import { type ErrorCode, OntrainError } from "../errors.js";
 import type { ModelReport } from "../inspect.js";
 import type { TrainingOptions } from "../session/options.js";
-import type { KernelProfile, MemoryEstimate, ParameterInfo } from "../session/types.js";
+import type { ExportOptions, KernelProfile, MemoryEstimate, ParameterInfo } from "../session/types.js";
 import type { Tensor } from "../tensor.js";
 import type { FileDecoder } from "./source-reader.js";
 
@@ -100,7 +100,7 @@ export interface NativeSession extends NativeObject {
   restore(saved: NativeState): void;
   fingerprints(): { model: string; loss: string; optimizer: string; trainable: string };
   trainingStatus(): { seed: string; step: number; scheduleHasEnded: boolean };
-  exportModel(options: { outputs: string[] | undefined }): NativeEncoder;
+  exportModel(options: ExportOptions & { outputs: string[] | undefined }): NativeEncoder;
   estimateMemory(shapes: Named<number[]>): MemoryEstimate;
   profile(feeds: Named<Tensor>): KernelProfile[];
 }

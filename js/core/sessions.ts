@@ -77,7 +77,8 @@ export function sessionMethods(module: NativeModule, objects: Objects) {
 
     step: (id: number, batches: Feeds[]) => session(id).step(batches.map((batch) => entries(batch))),
 
-    trainStep: (id: number, feeds: Feeds, outputs: string[]) => giveResult(session(id).trainStep(entries(feeds), outputs)),
+    trainStep: (id: number, feeds: Feeds, outputs: string[]) =>
+      giveResult(session(id).trainStep(entries(feeds), outputs)),
 
     evalStep: (id: number, feeds: Feeds, outputs: string[] | undefined) =>
       giveResult(session(id).evalStep(entries(feeds), outputs)),
@@ -110,7 +111,8 @@ export function sessionMethods(module: NativeModule, objects: Objects) {
       session(id).restore(objects.get(savedId, "state"));
     },
 
-    exportModel: (id: number, options: { outputs: string[] | undefined }) => encodeToBytes(session(id).exportModel(options)),
+    exportModel: (id: number, options: Parameters<NativeSession["exportModel"]>[0]) =>
+      encodeToBytes(session(id).exportModel(options)),
 
     estimateMemory: (id: number, shapes: Record<string, number[]>) => session(id).estimateMemory(entries(shapes)),
 

@@ -83,7 +83,12 @@ export class SourceReader {
       case "indexeddb":
         return readEntry(source.name, sink, damaged);
       case "blob":
-        return this.#drain({ name: source.name, size: source.blob.size, exact: true }, slices(source.blob), sink, damaged);
+        return this.#drain(
+          { name: source.name, size: source.blob.size, exact: true },
+          slices(source.blob),
+          sink,
+          damaged,
+        );
       case "held":
         return this.#drain(source, () => this.#hooks.pull(source.index), sink, damaged);
       case "url": {
@@ -124,5 +129,6 @@ export class SourceReader {
 
 function slices(blob: Blob): () => Promise<Uint8Array | undefined> {
   let at = 0;
-  return async () => (at < blob.size ? new Uint8Array(await blob.slice(at, (at += CHUNK_BYTES)).arrayBuffer()) : undefined);
+  return async () =>
+    at < blob.size ? new Uint8Array(await blob.slice(at, (at += CHUNK_BYTES)).arrayBuffer()) : undefined;
 }

@@ -53,7 +53,8 @@ export function stateMethods(module: NativeModule, objects: Objects) {
 
     checkFinite(id: number): void {
       if (state(id).allFinite()) return;
-      const message = "The weights or the optimizer's moments are no longer finite, so fit has stopped without saving them.";
+      const message =
+        "The weights or the optimizer's moments are no longer finite, so fit has stopped without saving them.";
       throw new OntrainError("NON_FINITE", `${message} Lower the learning rate, or set maxGradNorm.`);
     },
   };

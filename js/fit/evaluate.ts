@@ -45,7 +45,10 @@ export async function evaluate(trainee: Trainee, data: unknown, options: unknown
   const { handle } = trainee;
   handle.released.throwIfAborted();
   const dataset = checkData(data, "data");
-  const request = { epoch: 0, batchSize: chooseBatchSize(trainee, checkEvaluateOptions(options, "options").batchSize, dataset) };
+  const request = {
+    epoch: 0,
+    batchSize: chooseBatchSize(trainee, checkEvaluateOptions(options, "options").batchSize, dataset),
+  };
   // A function may call the session to make its batches, so it cannot run while the queue is held.
   if (dataset.rows === undefined) {
     return evaluateBatches(trainee, dataset, { ...request, signals: [handle.released] }, (task) => handle.run(task));

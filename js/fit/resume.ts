@@ -33,7 +33,9 @@ function checkResumable(run: Run | undefined, settings: RunSettings, lineage: Li
   const changes = differences(run.settings, settings);
   if (changes.length > 0) throw refuse(`the run saved there had ${changes.join(", and ")}`);
   if (!lineage.leadsTo(run)) {
-    throw refuse("this session's weights have been set or trained since it was created, and resuming would discard them");
+    throw refuse(
+      "this session's weights have been set or trained since it was created, and resuming would discard them",
+    );
   }
   return run;
 }

@@ -71,7 +71,8 @@ const SETTING_NAMES: Record<keyof RunSettings, string> = {
 export function differences(saved: RunSettings, present: RunSettings): string[] {
   const keys = (Object.keys(SETTING_NAMES) as (keyof RunSettings)[]).filter((key) => saved[key] !== present[key]);
   return keys.map((key) => {
-    const values = typeof present[key] === "string" ? "" : ` (${key} ${String(saved[key])}, now ${String(present[key])})`;
+    const values =
+      typeof present[key] === "string" ? "" : ` (${key} ${String(saved[key])}, now ${String(present[key])})`;
     return SETTING_NAMES[key] + values;
   });
 }

@@ -16,7 +16,11 @@ export interface Trainee {
 const DEFAULT_BATCH_SIZE = 32;
 
 /** Settles the batch size, and refuses early what a model with a fixed one would refuse at the end of an epoch. */
-export function chooseBatchSize({ info }: Trainee, wanted: number | undefined, ...datasets: (Dataset | undefined)[]): number {
+export function chooseBatchSize(
+  { info }: Trainee,
+  wanted: number | undefined,
+  ...datasets: (Dataset | undefined)[]
+): number {
   const fixed = info.fixedBatchSize ?? 1;
   const batchSize = wanted ?? (fixed > 1 ? fixed : DEFAULT_BATCH_SIZE);
   for (const rows of datasets.map((dataset) => dataset?.rows)) {

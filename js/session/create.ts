@@ -22,7 +22,9 @@ export function createSession(options: unknown): Promise<SessionParts> {
       model: sources.check,
       externalData: optional(recordOf(sources.check)),
       ...TRAINING_OPTIONS,
-      checkpointState: optional((value, name) => (value instanceof CheckpointState ? value : sources.check(value, name))),
+      checkpointState: optional((value, name) =>
+        value instanceof CheckpointState ? value : sources.check(value, name),
+      ),
       onProgress: optional(callback<[LoadProgress]>()),
       signal: optional(abortSignal),
     })(options, "options");

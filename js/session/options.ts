@@ -1,6 +1,7 @@
 // Checks the options of `create`, and brings each to one form. Their defaults are the C++ core's.
 import { arrayOf, type Check, classOf, fields, finite, flag, integer, integerFrom, invalid } from "../util/check.js";
 import { isRecord, nonNegative, numberThat, oneOf, optional, positive, satisfying, text } from "../util/check.js";
+import { mismatch, withDefault } from "../util/check.js";
 import { checkTrainInfo } from "./train-info.js";
 import type { LossOptions, Pattern } from "./types.js";
 
@@ -69,6 +70,19 @@ function checkTrainable(value: unknown, name: string): "all" | "none" | Pattern[
   return isRecord(value) ? fields({ lastOps: integerFrom(0) })(value, name) : allOrNone(value, name);
 }
 
+function checkLoraTargets(value: unknown, name: string): Pattern[] {
+  if (value === "all-linear") return [];
+  if (Array.isArray(value) && value.length > 0) return arrayOf(checkPattern)(value, name);
+  throw mismatch(name, '"all-linear", or an array of at least one pattern', value);
+}
+
+const checkLora = fields({
+  targets: withDefault(checkLoraTargets, "all-linear"),
+  rank: optional(integerFrom(1)),
+  alpha: optional(positive),
+  dropout: optional(belowOne),
+});
+
 /** The options that go to the C++ core as they are. */
 export const TRAINING_OPTIONS = {
   loss: optional((value, name) => (Array.isArray(value) ? arrayOf(checkLoss)(value, name) : [checkLoss(value, name)])),
@@ -76,8 +90,13 @@ export const TRAINING_OPTIONS = {
   trainable: optional(checkTrainable),
   trainInfo: optional(checkTrainInfo),
   head: optional(
-    fields({ classes: integerFrom(1), from: optional(nonEmpty), pool: optional(oneOf("first", "mean", "last", "none")) }),
+    fields({
+      classes: integerFrom(1),
+      from: optional(nonEmpty),
+      pool: optional(oneOf("first", "mean", "last", "none")),
+    }),
   ),
+  lora: optional(checkLora),
   batchNorm: optional(oneOf("auto", "frozen")),
   dropout: optional(flag),
   recompute: optional(flag),

@@ -90,6 +90,24 @@ export interface HeadOptions {
   pool?: "first" | "mean" | "last" | "none";
 }
 
+/** Low-rank adapters for the model's linear layers, initialised as in PEFT. */
+export interface LoraOptions {
+  /** By default `"all-linear"`: every linear layer but the output projection and the head. */
+  targets?: readonly Pattern[] | "all-linear";
+  /** By default, 8. */
+  rank?: number;
+  /** The adapters' output is scaled by `alpha / rank`. By default, the rank. */
+  alpha?: number;
+  /** Dropout on the adapters' input. By default, 0. */
+  dropout?: number;
+}
+
+/** What {@link TrainingSession.exportModelForInferencing} takes. */
+export interface ExportOptions {
+  /** LoRA weights are merged into their layers (the default), kept as a branch, or made inputs that an adapter fills. */
+  lora?: "merge" | "keep" | "inputs";
+}
+
 /** How much of the files has been read. */
 export interface LoadProgress {
   loadedBytes: number;
@@ -111,6 +129,8 @@ export interface SessionOptions {
   trainable?: "all" | "none" | readonly Pattern[] | { lastOps: number };
   /** Adds a classifier, or replaces the model's. */
   head?: HeadOptions;
+  /** Trains adapters. `trainable` is then `"none"` by default. */
+  lora?: LoraOptions;
   /** With `"auto"`, the default, a BatchNorm layer trains on batch statistics if its scale is trainable. */
   batchNorm?: "auto" | "frozen";
   /** Whether Dropout nodes are active in training. By default, true. */

@@ -7,7 +7,15 @@ import { messageOf, OntrainError } from "../errors.js";
 import { invalid } from "../util/check.js";
 import { uniqueId } from "../util/hash.js";
 import { ignore } from "../util/tasks.js";
-import { type ByteSink, CHUNK_BYTES, type Chunks, type FilePlace, type Files, type Place, type Unlock } from "./place.js";
+import {
+  type ByteSink,
+  CHUNK_BYTES,
+  type Chunks,
+  type FilePlace,
+  type Files,
+  type Place,
+  type Unlock,
+} from "./place.js";
 
 function systemCode(error: unknown): string | undefined {
   return error instanceof Error && "syscall" in error ? (error as NodeJS.ErrnoException).code : undefined;

@@ -99,6 +99,14 @@ HeadOptions ToHead(const val& from) {
   return head;
 }
 
+LoraOptions ToLora(const val& from) {
+  LoraOptions lora{.targets = ToVector(from["targets"], ToPattern)};
+  Read(from["rank"], lora.rank);
+  Read(from["alpha"], lora.alpha);
+  Read(from["dropout"], lora.dropout);
+  return lora;
+}
+
 TrainInfo ToTrainInfo(const val& from) {
   TrainInfo info;
   Read(from["learningRate"], info.learning_rate);
@@ -127,10 +135,18 @@ TrainingOptions ToTrainingOptions(const val& from) {
   options.trainable = ToOptional(from["trainable"], ToTrainable).value_or(Trainable{});
   options.train_info = ToOptional(from["trainInfo"], ToTrainInfo);
   options.head = ToOptional(from["head"], ToHead);
+  options.lora = ToOptional(from["lora"], ToLora);
   ReadChoice(from["batchNorm"], options.freeze_batch_norm, {{"auto", false}, {"frozen", true}});
   Read(from["dropout"], options.dropout);
   Read(from["recompute"], options.recompute);
   Read(from["seed"], options.seed);
+  return options;
+}
+
+ExportOptions ToExportOptions(const val& from) {
+  using enum LoraExport;
+  ExportOptions options{.outputs = ToOptional(from["outputs"], ToNames)};
+  ReadChoice(from["lora"], options.lora, {{"merge", kMerge}, {"keep", kKeep}, {"inputs", kInputs}});
   return options;
 }
 

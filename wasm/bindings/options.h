@@ -3,6 +3,7 @@
 #include <emscripten/val.h>
 
 #include "training/options.h"
+#include "training/training_session.h"
 
 namespace ontrain::bindings {
 
@@ -10,5 +11,6 @@ namespace ontrain::bindings {
 Pattern ToPattern(const emscripten::val& pattern);
 // From the form that js/session/options.ts gives. What is left out keeps the core's default.
 TrainingOptions ToTrainingOptions(const emscripten::val& from);
+ExportOptions ToExportOptions(const emscripten::val& from);
 
 }  // namespace ontrain::bindings

@@ -105,7 +105,7 @@ val TrainingStatus(Session& session) {
 }
 
 val ExportModel(Session& session, const val& options) {
-  return FromEncoder(session.ExportModelForInferencing(ExportOptions{.outputs = ToOptional(options["outputs"], ToNames)}));
+  return FromEncoder(session.ExportModelForInferencing(ToExportOptions(options)));
 }
 
 val EstimateMemory(Session& session, const val& shapes) {
