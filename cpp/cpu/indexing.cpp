@@ -1,0 +1,71 @@
+#include "kernels/indexing.h"
+
+#include <span>
+#include <string_view>
+
+#include "base/error.h"
+#include "cpu/geometry.h"
+#include "cpu/kernel.h"
+#include "kernels/copy.h"
+
+namespace ontrain::cpu {
+namespace {
+
+// Indices come from data, so they are checked on every run, before anything is written.
+std::span<const int64_t> CheckedIndices(const Frame& frame, const View& view, int64_t size, bool wraps = true,
+                                        std::string_view noun = "index") {
+  const std::span<const int64_t> indices(frame.Data<int64_t>(view), static_cast<size_t>(view.size()));
+  const int64_t least = wraps ? -size : 0;
+  for (const int64_t& index : indices) {
+    if (index >= least && index < size) continue;
+    Fail(ErrorCode::kInvalidArgument, "The ", noun, " ", index, " at position ", &index - indices.data(),
+         " is out of range: it must be at least ", least, " and less than ", size, ".");
+  }
+  return indices;
+}
+
+}  // namespace
+
+Kernel BindGather(const Instruction& instruction) {
+  const int axis = instruction.As<Axis>().axis;
+  const View& x = instruction.inputs[0];
+  return {[&, table = SplitOf(x, axis, axis + 1)](const Frame& frame) {
+    kernels::Gather(x.type, table, CheckedIndices(frame, instruction.inputs[1], table.length), frame.Data<std::byte>(x),
+                    frame.Data<std::byte>(instruction.outputs[0]));
+  }};
+}
+
+Kernel BindScatterAdd(const Instruction& instruction) {
+  const int axis = instruction.As<Axis>().axis;
+  const View& y = instruction.outputs[0];
+  return {[&, table = SplitOf(y, axis, axis + 1)](const Frame& frame) {
+    const std::span<const int64_t> indices = CheckedIndices(frame, instruction.inputs[1], table.length);
+    auto* target = frame.Data<std::byte>(y);
+    if (!frame.Adds(instruction)) kernels::FillWithZeros(target, y.size() * SizeOf(y.type));
+    kernels::Scatter(ScatterMode::kAdd, y.type, table, indices, frame.Data<std::byte>(instruction.inputs[0]), target);
+  }};
+}
+
+Kernel BindScatter(const Instruction& instruction) {
+  const View& y = instruction.outputs[0];
+  return {[&, table = SplitOf(y, 0, 1), copy = kernels::StridedCopy(y.type, {y.size()}, {1}, {1})](const Frame& frame) {
+    const std::span<const int64_t> indices = CheckedIndices(frame, instruction.inputs[1], table.length);
+    const auto* source = frame.Data<std::byte>(instruction.inputs[0]);
+    auto* target = frame.Data<std::byte>(y);
+    if (source != target) copy.Run(source, target, false);
+    kernels::Scatter(instruction.As<ScatterMode>(), y.type, table, indices, frame.Data<std::byte>(instruction.inputs[2]),
+                     target);
+  }};
+}
+
+Kernel BindCheckIndices(const Instruction& instruction) {
+  return {[&](const Frame& frame) {
+    const auto& range = instruction.As<IndexRange>();
+    auto* result = frame.Data<int64_t>(instruction.outputs[0]);
+    for (const int64_t index : CheckedIndices(frame, instruction.inputs[0], range.size, range.wraps, range.noun)) {
+      *result++ = index < 0 ? index + range.size : index;
+    }
+  }};
+}
+
+}  // namespace ontrain::cpu

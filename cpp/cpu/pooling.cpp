@@ -1,0 +1,44 @@
+#include "kernels/pooling.h"
+
+#include <utility>
+
+#include "cpu/kernel.h"
+
+namespace ontrain::cpu {
+namespace {
+
+kernels::Pooling Forward(const Instruction& instruction) {
+  return kernels::Pooling::Forward(instruction.As<Window>(), instruction.inputs[0].shape, instruction.outputs[0].shape);
+}
+
+kernels::Pooling Backward(const Instruction& instruction) {
+  return kernels::Pooling::Backward(instruction.As<Window>(), instruction.outputs[0].shape, instruction.inputs[0].shape);
+}
+
+Kernel BindSum(const Instruction& instruction, kernels::Pooling pooling) {
+  return {[&, pooling = std::move(pooling)](const Frame& frame) {
+    pooling.Sum(frame.Data(instruction.inputs[0]), frame.Data(instruction.outputs[0]));
+  }};
+}
+
+}  // namespace
+
+Kernel BindMaxPool(const Instruction& instruction) {
+  return {[&, pooling = Forward(instruction)](const Frame& frame) {
+    const auto& out = instruction.outputs;
+    pooling.Max(frame.Data(instruction.inputs[0]), frame.Data(out[0]), frame.Data<int32_t>(out[1]));
+  }};
+}
+
+Kernel BindMaxPoolGradient(const Instruction& instruction) {
+  return {[&, pooling = Backward(instruction)](const Frame& frame) {
+    const auto& in = instruction.inputs;
+    pooling.MaxGradient(frame.Data(in[0]), frame.Data<int32_t>(in[1]), frame.Data(instruction.outputs[0]));
+  }};
+}
+
+Kernel BindSumPool(const Instruction& instruction) { return BindSum(instruction, Forward(instruction)); }
+
+Kernel BindSumPoolGradient(const Instruction& instruction) { return BindSum(instruction, Backward(instruction)); }
+
+}  // namespace ontrain::cpu
