@@ -1,11 +1,18 @@
 # The XNNPACK microkernels that we call, by instruction set. Paths are relative to XNNPACK's src folder.
-set(XNNPACK_SOURCES_simd128 f32-gemm/gen/f32-gemm-4x8-wasmsimd-splat.c)
-set(XNNPACK_SOURCES_relaxed f32-gemm/gen/f32-gemm-4x8-wasmrelaxedsimd-fma-splat.c)
-if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
-  set(XNNPACK_SOURCES_native f32-gemm/gen/f32-gemm-4x8-minmax-sse-dup.c)
-else()
-  set(XNNPACK_SOURCES_native f32-gemm/gen/f32-gemm-4x4-scalar.c)
-endif()
+# xnnpack_kernels.h names them for the code.
+set(XNNPACK_SOURCES_simd128
+    f32-dwconv/gen/f32-dwconv-4p8c-wasmsimd.c
+    f32-dwconv/gen/f32-dwconv-9p8c-wasmsimd.c
+    x32-transposec/gen/x32-transposec-4x4-reuse-multi-wasmsimd.c)
+set(XNNPACK_SOURCES_relaxed
+    f32-dwconv/gen/f32-dwconv-4p8c-wasmrelaxedsimd-fma.c
+    f32-dwconv/gen/f32-dwconv-9p8c-wasmrelaxedsimd-fma.c
+    x32-transposec/gen/x32-transposec-4x4-reuse-multi-wasmsimd.c)
+# The native build is for tests. XNNPACK's native vector kernels always clamp, which loses NaN.
+set(XNNPACK_SOURCES_native
+    f32-dwconv/gen/f32-dwconv-4p2c-scalar.c
+    f32-dwconv/gen/f32-dwconv-9p2c-scalar.c
+    x32-transposec/gen/x32-transposec-4x4-scalar-int.c)
 
 # Defines the library `name` for `isa`: simd128, relaxed or native. XNNPACK's own CMake has no WebAssembly target.
 function(ontrain_xnnpack_library name isa)

@@ -1,0 +1,211 @@
+#include <algorithm>
+#include <array>
+#include <cstddef>
+
+#include "base/parallel.h"
+#include "base/shape.h"
+#include "kernels/conv/methods.h"
+#include "kernels/gemm/driver.h"
+#include "kernels/simd.h"
+#include "kernels/xnnpack_kernels.h"
+
+namespace ontrain::kernels::conv {
+namespace {
+
+using gemm::Range;
+using simd::Float4;
+using simd::kLanes;
+using xnnpack::kDepthwiseChannels;
+
+// XNNPACK's microkernels sum a bias and a fixed number of inputs, reached through pointers. A larger filter takes
+// several rounds: each after the first reads the result so far, with weight 1, as its first input.
+constexpr int kMostInputs = 9;
+constexpr int64_t kPixelsAtOnce = 64;
+
+struct Rounds {
+  explicit Rounds(const ConvShape& shape)
+      : taps(shape.taps()),
+        inputs(taps <= 4 ? 4 : kMostInputs),
+        count(std::max<int64_t>(1, DivideRoundingUp(taps - 1, inputs - 1))),
+        channels(RoundUp(shape.groups, kDepthwiseChannels)),
+        floats(channels * (inputs + 1)) {}
+
+  // The tap behind an input, or else the number of taps or more. Not for the input that holds the result so far.
+  [[nodiscard]] int64_t Tap(int64_t round, int input) const { return (round * (inputs - 1)) + input; }
+
+  int64_t taps;
+  int inputs;
+  int64_t count;
+  int64_t channels;
+  // Of one round's packed weights.
+  int64_t floats;
+};
+
+// For each round and each tile of channels: the bias, then the weights of each input.
+void PackWeights(const Pass& pass, const Rounds& rounds, const PassOperands& operands, float* packed) {
+  const auto channels = static_cast<ptrdiff_t>(pass.shape.groups);
+  const auto filter_stride = static_cast<ptrdiff_t>(pass.taps.grid_size());
+  const ptrdiff_t tile_stride = ptrdiff_t{kDepthwiseChannels} * (rounds.inputs + 1);
+  const auto pack = [&](const float* source, ptrdiff_t stride, float* target) {
+    for (ptrdiff_t i = 0; i < channels; ++i) {
+      target[(i / kDepthwiseChannels * tile_stride) + (i % kDepthwiseChannels)] = source[i * stride];
+    }
+  };
+  if (operands.bias != nullptr) pack(operands.bias, 1, packed);
+  for (int64_t round = 0; round < rounds.count; ++round) {
+    for (int input = 0; input < rounds.inputs; ++input) {
+      static constexpr float kOne = 1;
+      float* target = packed + ((round * rounds.floats) + (int64_t{input + 1} * kDepthwiseChannels));
+      const int64_t tap = rounds.Tap(round, input);
+      if (round > 0 && input == 0) {
+        pack(&kOne, 0, target);
+      } else if (tap < rounds.taps) {
+        pack(operands.filter + pass.taps.Index(TapAt(pass.shape, tap)), filter_stride, target);
+      }
+    }
+  }
+}
+
+// Computes `count` pixels of a row, from the cursor on.
+void RunPixels(const Pass& pass, const Rounds& rounds, const PassOperands& operands, const PixelCursor& cursor,
+               int64_t count) {
+  const ConvShape& shape = pass.shape;
+  const int64_t channels = shape.groups;
+  const float* zeros = operands.workspace + (rounds.count * rounds.floats);
+  const int64_t pixel = (cursor.image() * pass.pixels.grid_size()) + pass.pixels.Index(cursor.point());
+  float* result = operands.result + (pixel * channels);
+  const int64_t result_step = pass.pixels.step[2] * channels;
+  const int64_t source_step = shape.axes[2].stride * channels;
+  std::array<const float*, kPixelsAtOnce * kMostInputs> pointers;
+  for (int64_t round = 0; round < rounds.count; ++round) {
+    std::fill_n(pointers.begin(), count * rounds.inputs, zeros);
+    for (int input = 0; input < rounds.inputs; ++input) {
+      const int64_t tap = rounds.Tap(round, input);
+      if (round > 0 && input == 0) {
+        for (int64_t i = 0; i < count; ++i) pointers[i * rounds.inputs] = result + (i * result_step);
+      } else if (tap < rounds.taps) {
+        const Reach reach = ReachOf(shape, tap);
+        const Range inside = InsideImage(shape, cursor, reach, count);
+        const int64_t first = (cursor.OriginPixel() + reach.pixels) * channels;
+        for (int64_t i = inside.begin; i < inside.end(); ++i) {
+          pointers[(i * rounds.inputs) + input] = operands.source + (first + (i * source_step));
+        }
+      }
+    }
+    const xnn_f32_default_params parameters = {};
+    (rounds.inputs == 4 ? xnnpack::kDepthwise4 : xnnpack::kDepthwise9)(
+        static_cast<size_t>(channels), static_cast<size_t>(count), pointers.data(),
+        operands.workspace + (round * rounds.floats), result, static_cast<intptr_t>(rounds.inputs * sizeof(float*)),
+        static_cast<size_t>(result_step - channels) * sizeof(float), 0, zeros, &parameters);
+  }
+  if (operands.clamp.active()) {
+    const gemm::Target target = {result, result_step, result, result_step, operands.clamp};
+    gemm::FinishBlock({}, 0, 0, target, count, static_cast<int>(channels));
+  }
+}
+
+// The packed weights, then a pixel of zeros for the padding.
+int64_t PassWorkspace(const Pass& pass) {
+  const Rounds rounds(pass.shape);
+  return (rounds.count * rounds.floats) + rounds.channels;
+}
+
+void RunPass(const Pass& pass, const PassOperands& operands) {
+  const Rounds rounds(pass.shape);
+  std::fill_n(operands.workspace, PassWorkspace(pass), 0.0F);
+  PackWeights(pass, rounds, operands, operands.workspace);
+  const double cycles = static_cast<double>(rounds.count * rounds.floats) / 3;
+  gemm::ForEachRange(pass.shape.output_pixels(), cycles, [&](Range pixels) {
+    PixelCursor cursor(pass.shape, pixels.begin);
+    for (int64_t left = pixels.size; left > 0;) {
+      const int64_t count = std::min({left, cursor.RestOfRow(), kPixelsAtOnce});
+      RunPixels(pass, rounds, operands, cursor, count);
+      cursor.Advance(count);
+      left -= count;
+    }
+  });
+}
+
+// The filter's gradient is summed apart for each part of the pixels, as [taps, channels].
+int64_t PixelParts(const ConvShape& shape) {
+  constexpr int64_t kLeastPixels = 16;
+  const double cycles = static_cast<double>(shape.output_pixels()) * static_cast<double>(shape.groups * shape.taps()) / 3;
+  const auto worthwhile = static_cast<int64_t>(std::min(cycles / gemm::kTaskCycles, 32.0));
+  return std::max<int64_t>(1, std::min(worthwhile, shape.output_pixels() / kLeastPixels));
+}
+
+int64_t FilterGradientWorkspace(const ConvShape& shape) {
+  return PixelParts(shape) * shape.taps() * RoundUp(shape.groups, kLanes);
+}
+
+// sums += dy * x over `count` pixels, for kVectors vectors of channels.
+template <int kVectors>
+void AddProducts(const float* dy, ptrdiff_t dy_step, const float* x, ptrdiff_t x_step, int count, float* sums) {
+  Float4 totals[kVectors] = {};
+#pragma clang loop unroll(disable)
+  for (int pixel = 0; pixel < count; ++pixel) {
+    for (int i = 0; i < kVectors; ++i) {
+      totals[i] = simd::MultiplyAdd(simd::Load(dy + (pixel * dy_step) + (i * kLanes)),
+                                    simd::Load(x + (pixel * x_step) + (i * kLanes)), totals[i]);
+    }
+  }
+  for (int i = 0; i < kVectors; ++i) simd::Store(sums + (i * kLanes), simd::Load(sums + (i * kLanes)) + totals[i]);
+}
+
+void SumPixels(const ConvShape& shape, const FilterGradientOperands& operands, Range pixels, float* sums) {
+  constexpr int kWide = 4;
+  const auto channels = static_cast<ptrdiff_t>(shape.groups);
+  const auto x_step = static_cast<ptrdiff_t>(shape.axes[2].stride * channels);
+  PixelCursor cursor(shape, pixels.begin);
+  for (int64_t pixel = pixels.begin; pixel < pixels.end();) {
+    const int64_t count = std::min({pixels.end() - pixel, cursor.RestOfRow(), kPixelsAtOnce});
+    for (int64_t tap = 0; tap < shape.taps(); ++tap) {
+      const Reach reach = ReachOf(shape, tap);
+      const Range inside = InsideImage(shape, cursor, reach, count);
+      if (inside.size == 0) continue;
+      const float* dy = operands.dy + ((pixel + inside.begin) * channels);
+      const float* x =
+          operands.x + ((cursor.OriginPixel() + reach.pixels + (inside.begin * shape.axes[2].stride)) * channels);
+      float* tap_sums = sums + (tap * RoundUp(channels, kLanes));
+      const auto size = static_cast<int>(inside.size);
+      ptrdiff_t i = 0;
+      for (; i + ptrdiff_t{kWide} * kLanes <= channels; i += ptrdiff_t{kWide} * kLanes) {
+        AddProducts<kWide>(dy + i, channels, x + i, x_step, size, tap_sums + i);
+      }
+      for (; i < channels; i += kLanes) AddProducts<1>(dy + i, channels, x + i, x_step, size, tap_sums + i);
+    }
+    cursor.Advance(count);
+    pixel += count;
+  }
+}
+
+void FilterGradient(const ConvShape& shape, const FilterGradientOperands& operands) {
+  const int64_t parts = PixelParts(shape);
+  const int64_t stride = RoundUp(shape.groups, kLanes);
+  const int64_t taps = shape.taps();
+  ParallelFor(parts, [&](int64_t part) {
+    float* sums = operands.workspace + (part * taps * stride);
+    std::fill_n(sums, taps * stride, 0.0F);
+    if (shape.output_pixels() > 0) SumPixels(shape, operands, gemm::EvenPart(shape.output_pixels(), 1, parts, part), sums);
+  });
+  gemm::ForEachRange(stride / kLanes, static_cast<double>(taps * (parts + kLanes) * 2), [&](Range vectors) {
+    for (int64_t tap = 0; tap < taps; ++tap) {
+      for (int64_t channel = vectors.begin * kLanes; channel < vectors.end() * kLanes; channel += kLanes) {
+        Float4 sum = {};
+        for (int64_t part = 0; part < parts; ++part) {
+          sum += simd::Load(operands.workspace + ((((part * taps) + tap) * stride) + channel));
+        }
+        for (int lane = 0; lane < kLanes && channel + lane < shape.groups; ++lane) {
+          float& weight = operands.gradient[((channel + lane) * taps) + tap];
+          weight = operands.adds ? weight + sum[lane] : sum[lane];
+        }
+      }
+    }
+  });
+}
+
+}  // namespace
+
+const Method kDepthwise = {PassWorkspace, RunPass, FilterGradientWorkspace, FilterGradient};
+
+}  // namespace ontrain::kernels::conv

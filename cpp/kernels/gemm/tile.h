@@ -1,0 +1,36 @@
+#pragma once
+
+#include <cstdint>
+
+#include "kernels/gemm/matrix.h"
+
+namespace ontrain::kernels::gemm {
+
+#ifndef PANEL
+#define PANEL 12
+#endif
+// The columns of the right operand that one pass over the left one multiplies.
+inline constexpr int kPanelWidth = PANEL;
+// Every tile's height divides this.
+inline constexpr int kRowUnit = 12;
+
+// A right operand as panels of kPanelWidth columns, with dense rows. A last, narrower panel is read in whole vectors.
+struct Panels {
+  const float* data = nullptr;
+  int64_t panel_stride = kPanelWidth;
+  // Never zero.
+  int64_t row_stride = 0;
+};
+
+// The vector registers that tiles may fill. Each element is summed in the same order whichever it is.
+enum class Registers : uint8_t { k16, k32 };
+Registers HostRegisters();
+
+// target = clamp(left [rows, depth] right [depth, columns] + addend), on the calling thread. No extent is zero.
+void MultiplyBlock(const Matrix& left, const Panels& right, const Target& target, int rows, int columns, int depth,
+                   Registers registers = HostRegisters());
+
+// target = clamp(the sum of `count` blocks + addend). The blocks have dense rows, and lie `spacing` apart.
+void FinishBlock(const Matrix& first, int64_t count, int64_t spacing, const Target& target, int64_t rows, int columns);
+
+}  // namespace ontrain::kernels::gemm
