@@ -23,11 +23,19 @@ export function toNumbers(values: Values): number[] {
 }
 
 export function largestEntry(values: Values): number {
-  return toNumbers(values).reduce((most, value) => (Number.isFinite(value) ? Math.max(most, Math.abs(value)) : most), 0);
+  return toNumbers(values).reduce(
+    (most, value) => (Number.isFinite(value) ? Math.max(most, Math.abs(value)) : most),
+    0,
+  );
 }
 
 /** Says how two values differ, or nothing if they are close. A NaN is close to nothing. */
-function difference(actual: Values, expected: Values, { relative = 1e-4, absolute = 0 }: Tolerance): string | undefined {
+function difference(
+  actual: Values | undefined,
+  expected: Values | undefined,
+  { relative = 1e-4, absolute = 0 }: Tolerance,
+): string | undefined {
+  if (actual === undefined || expected === undefined) return "missing";
   if (isShaped(actual) && isShaped(expected) && actual.dims.join() !== expected.dims.join()) {
     return `shape [${actual.dims.join()}], expected [${expected.dims.join()}]`;
   }
@@ -41,8 +49,7 @@ function difference(actual: Values, expected: Values, { relative = 1e-4, absolut
 
 /** Compares numbers, arrays or tensors (and then their shapes too). */
 export function expectClose(actual: Values | undefined, expected: Values | undefined, tolerance: Tolerance = {}): void {
-  const problem = actual === undefined || expected === undefined ? "missing" : difference(actual, expected, tolerance);
-  expect(problem, tolerance.label).toBeUndefined();
+  expect(difference(actual, expected, tolerance), tolerance.label).toBeUndefined();
 }
 
 /**
@@ -50,7 +57,7 @@ export function expectClose(actual: Values | undefined, expected: Values | undef
  * `ofLargest` allows a fraction of the largest entry of them all, for gradients that are zero but for rounding.
  */
 export async function expectAllClose(
-  read: (name: string) => Promise<Values> | Values,
+  read: (name: string) => Promise<Values> | Values | undefined,
   expected: Record<string, Shaped>,
   { ofLargest = 0, ...tolerance }: Tolerance & { ofLargest?: number } = {},
 ): Promise<void> {

@@ -18,7 +18,9 @@ export async function runInOrt(
       return [name, new ort.Tensor(type, data, dims)];
     });
     const outputs = Object.entries(await session.run(Object.fromEntries(inputs), options.run));
-    return Object.fromEntries(outputs.map(([name, { type, data, dims }]) => [name, { type, data, dims } as TestTensor]));
+    return Object.fromEntries(
+      outputs.map(([name, { type, data, dims }]) => [name, { type, data, dims } as TestTensor]),
+    );
   } finally {
     await session.release();
   }
