@@ -3,6 +3,7 @@ cmake_minimum_required(VERSION 3.24)
 project(ontrain C CXX)
 
 option(ONTRAIN_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+option(ONTRAIN_RACES "Build with ThreadSanitizer" OFF)
 set(ONTRAIN_CACHE "" CACHE PATH "The per-user cache, where precompiled headers are kept")
 
 set(CMAKE_CXX_STANDARD 20)

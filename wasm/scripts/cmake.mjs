@@ -1,4 +1,4 @@
-// Configures and builds one of the three CMake configurations, each in its own folder under build/.
+// Configures and builds one of the CMake configurations, each in its own folder under build/.
 import { existsSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { availableParallelism } from "node:os";
 import { join } from "node:path";
@@ -6,7 +6,7 @@ import { cache, root, run, say } from "./host.mjs";
 import { ensureSources } from "./sources.mjs";
 import { ensureToolchain } from "./toolchain.mjs";
 
-/** @typedef {"native" | "sanitize" | "wasm"} Configuration */
+/** @typedef {"native" | "sanitize" | "races" | "wasm"} Configuration */
 
 export const jobs = Number(process.env.ONTRAIN_JOBS ?? availableParallelism());
 
@@ -20,6 +20,7 @@ export async function configure(configuration) {
   const settings = { CMAKE_MAKE_PROGRAM: ninja, ONTRAIN_CACHE: cache };
   for (const [name, folder] of Object.entries(await ensureSources())) settings[`${name.toUpperCase()}_DIR`] = folder;
   if (configuration === "sanitize") settings.ONTRAIN_SANITIZE = "ON";
+  if (configuration === "races") settings.ONTRAIN_RACES = "ON";
   if (configuration === "wasm") {
     settings.CMAKE_TOOLCHAIN_FILE = join(emscripten, "cmake/Modules/Platform/Emscripten.cmake");
   } else if (clang && !process.env.CXX) {

@@ -1,13 +1,14 @@
 // Builds and runs the GoogleTest suite, or builds any other CMake target.
-// Usage: cpp.mjs [--sanitize | --wasm] [LAYER...] [--gtest_OPTION...]
-//        cpp.mjs [--sanitize | --wasm] --build TARGET...
+// Usage: cpp.mjs [--sanitize | --races | --wasm] [LAYER...] [--gtest_OPTION...]
+//        cpp.mjs [--sanitize | --races | --wasm] --build TARGET...
 import { readdirSync } from "node:fs";
 import { join } from "node:path";
 import { build } from "./cmake.mjs";
 import { main, root, run, say } from "./host.mjs";
 
 const args = process.argv.slice(2);
-const configuration = args.includes("--wasm") ? "wasm" : args.includes("--sanitize") ? "sanitize" : "native";
+const flagged = /** @type {const} */ (["wasm", "sanitize", "races"]);
+const configuration = flagged.find((name) => args.includes(`--${name}`)) ?? "native";
 const names = args.filter((arg) => !arg.startsWith("--"));
 
 function allLayers() {

@@ -68,7 +68,8 @@ TEST(Functions, AreAccurateToAFewUlp) {
   for (const Accuracy& test : cases) {
     Floats x = Uniform(20001, 1, test.low, test.high);
     // Small arguments too.
-    for (size_t i = 0; i < 4000 && test.low <= 0 && test.high > 0; ++i) x[i] = std::ldexp(x[i], -static_cast<int>(i % 60));
+    for (size_t i = 0; i < 4000 && test.low <= 0 && test.high > 0; ++i)
+      x[i] = std::ldexp(x[i], -static_cast<int>(i % 60));
     const Floats y = Apply(test.function, {x});
     double worst = 0;
     for (size_t i = 0; i < x.size(); ++i) {
@@ -184,7 +185,8 @@ TEST(Elementwise, ReadsAnyLayoutAndWritesOverItsInputs) {
     const std::vector<Floats> results = OnAnyThreads([&] {
       Floats sum = a;
       Floats chosen(a.size());
-      const std::vector<std::byte*> tensors = {Bytes(sum), Bytes(b) + (kReach * sizeof(float)), Bytes(sum), Bytes(chosen)};
+      const std::vector<std::byte*> tensors = {Bytes(sum), Bytes(b) + (kReach * sizeof(float)), Bytes(sum),
+                                               Bytes(chosen)};
       Elementwise(formula, shape, inputs).Run(tensors);
       return std::vector{sum, chosen};
     });

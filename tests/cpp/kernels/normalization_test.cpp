@@ -78,7 +78,8 @@ TEST(LayerNorm, MatchesPlainLoops) {
   for (const Rows rows : kShapes) {
     for (const bool centered : {true, false}) {
       const Problem problem({rows.count, rows.width + 6}, 0.5);
-      ExpectAllClose(OnAnyThreads([&] { return RunLayerNorm(problem, centered); }), Expected(problem, true, centered, {}));
+      ExpectAllClose(OnAnyThreads([&] { return RunLayerNorm(problem, centered); }),
+                     Expected(problem, true, centered, {}));
     }
   }
 }
@@ -87,7 +88,8 @@ TEST(BatchNorm, MatchesPlainLoops) {
   for (const Rows rows : kShapes) {
     for (const Bounds bounds : {Bounds{}, Bounds{0, 1.5}}) {
       const Problem problem(rows, 0.5);
-      ExpectAllClose(OnAnyThreads([&] { return RunBatchNorm(problem, bounds); }), Expected(problem, false, true, bounds));
+      ExpectAllClose(OnAnyThreads([&] { return RunBatchNorm(problem, bounds); }),
+                     Expected(problem, false, true, bounds));
     }
   }
 }

@@ -49,7 +49,8 @@ TEST(Adam, FollowsEachRule) {
   });
   for (int rule = 0; rule < 3; ++rule) {
     Doubles expected;
-    for (int i = 0; i < kSize; ++i) expected.push_back(AdamByTheBook(static_cast<AdamRule>(rule), start[i], gradient[i]));
+    for (int i = 0; i < kSize; ++i)
+      expected.push_back(AdamByTheBook(static_cast<AdamRule>(rule), start[i], gradient[i]));
     EXPECT_TRUE(Close(results[rule], expected, 3e-7)) << "rule " << rule;
   }
 }
@@ -74,8 +75,9 @@ TEST(Sgd, FollowsPyTorch) {
     const auto results = OnAnyThreads([&] {
       Floats weights = start;
       Floats velocity(kSize);
-      const SgdUpdate update = {
-          weights.data(), gradient.data(), momentum == 0 ? nullptr : velocity.data(), kSize, kRate, momentum, kDecay, nesterov};
+      const SgdUpdate update = {weights.data(), gradient.data(), momentum == 0 ? nullptr : velocity.data(),
+                                kSize,          kRate,           momentum,
+                                kDecay,         nesterov};
       for (int step = 0; step < kSteps; ++step) ApplySgd({&update, 1}, 0.5);
       return std::vector<Floats>{weights};
     });

@@ -77,7 +77,8 @@ TEST(Pooling, MatchesPlainLoops) {
     });
     const std::vector<Doubles> expected = Expected(test, x, dy);
     for (size_t i = 0; i < results.size(); ++i) {
-      EXPECT_TRUE(Close(results[i], expected[i], 3e-7)) << "result " << i << " of " << testing::PrintToString(test.input);
+      EXPECT_TRUE(Close(results[i], expected[i], 3e-7))
+          << "result " << i << " of " << testing::PrintToString(test.input);
     }
   }
 }

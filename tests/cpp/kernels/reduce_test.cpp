@@ -23,7 +23,8 @@ TEST(Reduce, MatchesPlainLoops) {
     const Floats x = Uniform(shape.outer * shape.length * shape.inner, 1, 0.99F, 1.01F);
     const auto results = OnAnyThreads([&] {
       std::vector<Floats> all;
-      for (int reducer = 0; reducer < 4; ++reducer) all.push_back(Reduced(static_cast<Reducer>(reducer), kFloat32, shape, x));
+      for (int reducer = 0; reducer < 4; ++reducer)
+        all.push_back(Reduced(static_cast<Reducer>(reducer), kFloat32, shape, x));
       return all;
     });
     const size_t lanes = results[0].size();
