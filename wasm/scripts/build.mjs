@@ -4,6 +4,7 @@
 import { join } from "node:path";
 import { build } from "./cmake.mjs";
 import { main, say } from "./host.mjs";
+import { writeLicenses } from "./licenses.mjs";
 import { ensurePackages } from "./packages.mjs";
 
 const args = process.argv.slice(2);
@@ -24,6 +25,6 @@ await main(async () => {
   // This needs the npm packages, so it is imported late.
   const { writeBundles, writeTypes } = await import("./bundle.mjs");
   await writeBundles(modules, { minify: !dev });
-  if (!dev) await writeTypes();
+  if (!dev) await Promise.all([writeTypes(), writeLicenses()]);
   say("built dist/");
 });

@@ -1,0 +1,24 @@
+// Collects the licences of the third-party code in the package, from the very sources that were built.
+import { readdirSync, readFileSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { BuildError, root } from "./host.mjs";
+import { ensureSources } from "./sources.mjs";
+import { ensureToolchain } from "./toolchain.mjs";
+
+export async function writeLicenses() {
+  const { emscripten } = await ensureToolchain();
+  const { googletest: _onlyInTests, ...sources } = await ensureSources();
+  const folders = {
+    ...sources,
+    emscripten,
+    musl: join(emscripten, "system/lib/libc/musl"),
+    llvm: join(emscripten, "system/lib/libcxx"),
+    idb: join(root, "node_modules/idb"),
+  };
+  const sections = Object.entries(folders).flatMap(([name, folder]) => {
+    const files = readdirSync(folder).filter((file) => /^(LICENSE|COPYRIGHT)/.test(file));
+    if (files.length === 0) throw new BuildError(`${folder} has no licence file.`);
+    return files.map((file) => `======== ${name}: ${file}\n\n${readFileSync(join(folder, file), "utf8")}`);
+  });
+  writeFileSync(join(root, "dist/LICENSES.txt"), sections.join("\n"));
+}
