@@ -124,7 +124,8 @@ void CopyAddend(const MatMulShape& product, const float* addend, float* y) {
     for (int64_t row = rows.begin; row < rows.end(); ++row) {
       const int64_t item = row / problem.m;
       const Matrix source = ItemOf(product.shape, product.addend_strides, addend, item).From(row % problem.m, 0);
-      float* line = y + (ItemOffset(product.shape, product.y_strides, item) + (row % problem.m * RowEntry(product.y_strides)));
+      float* line =
+          y + (ItemOffset(product.shape, product.y_strides, item) + (row % problem.m * RowEntry(product.y_strides)));
       for (int64_t column = 0; column < problem.n; ++column) line[column] = *source.At(0, column);
     }
   });

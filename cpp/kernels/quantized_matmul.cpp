@@ -139,8 +139,9 @@ void Multiply(const QuantizedShape& shape, const float* a, const QuantizedWeight
     return Matrix{a, problem.k}.From(rows.begin, depth.begin);
   };
   const auto right = [&](int64_t /*item*/, Range depth, Range columns, float* scratch) {
-    const Matrix block = shape.transposed ? DequantizeBlock<kBits>(shape, weights, depth, columns, scratch)
-                                          : DequantizeBlock<kBits>(shape, weights, columns, depth, scratch).Transposed();
+    const Matrix block = shape.transposed
+                             ? DequantizeBlock<kBits>(shape, weights, depth, columns, scratch)
+                             : DequantizeBlock<kBits>(shape, weights, columns, depth, scratch).Transposed();
     return gemm::StridedRight(problem, block, depth, columns, scratch + gemm::kSourceScratch);
   };
   const auto target = [&](int64_t /*item*/) { return gemm::Target{y, problem.n}; };

@@ -129,7 +129,8 @@ void RunPass(const Pass& pass, const PassOperands& operands) {
 // The filter's gradient is summed apart for each part of the pixels, as [taps, channels].
 int64_t PixelParts(const ConvShape& shape) {
   constexpr int64_t kLeastPixels = 16;
-  const double cycles = static_cast<double>(shape.output_pixels()) * static_cast<double>(shape.groups * shape.taps()) / 3;
+  const double cycles =
+      static_cast<double>(shape.output_pixels()) * static_cast<double>(shape.groups * shape.taps()) / 3;
   const auto worthwhile = static_cast<int64_t>(std::min(cycles / gemm::kTaskCycles, 32.0));
   return std::max<int64_t>(1, std::min(worthwhile, shape.output_pixels() / kLeastPixels));
 }
@@ -186,7 +187,8 @@ void FilterGradient(const ConvShape& shape, const FilterGradientOperands& operan
   ParallelFor(parts, [&](int64_t part) {
     float* sums = operands.workspace + (part * taps * stride);
     std::fill_n(sums, taps * stride, 0.0F);
-    if (shape.output_pixels() > 0) SumPixels(shape, operands, gemm::EvenPart(shape.output_pixels(), 1, parts, part), sums);
+    if (shape.output_pixels() > 0)
+      SumPixels(shape, operands, gemm::EvenPart(shape.output_pixels(), 1, parts, part), sums);
   });
   gemm::ForEachRange(stride / kLanes, static_cast<double>(taps * (parts + kLanes) * 2), [&](Range vectors) {
     for (int64_t tap = 0; tap < taps; ++tap) {

@@ -106,7 +106,8 @@ void CopyTaps(const ConvShape& shape, const Taps& taps, const float* x, Range pi
     int64_t origin = cursor.OriginPixel() * channels;
     for (int64_t i = 0; i < count; ++i, row += stride, origin += step * channels) {
       if (i < inside_begin || i >= inside_end) {
-        CopyBorderPixel(shape, taps, x, origin, {cursor.Origin(0), cursor.Origin(1), cursor.Origin(2) + (i * step)}, row);
+        CopyBorderPixel(shape, taps, x, origin, {cursor.Origin(0), cursor.Origin(1), cursor.Origin(2) + (i * step)},
+                        row);
         continue;
       }
       for (int index = 0; index < taps.joined_count; ++index) {

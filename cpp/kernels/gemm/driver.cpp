@@ -95,7 +95,8 @@ Cut CutOf(const Problem& problem) {
     for (const Extent& extent : extents) {
       // The first cut of the depth brings two partial sums and a pass over them.
       const bool first_sums = extent.parts == &cut.depth && cut.depth == 1;
-      const double cost = first_sums ? (2 * extent.cost) + kTaskCycles : extent.cost * static_cast<double>(*extent.parts);
+      const double cost =
+          first_sums ? (2 * extent.cost) + kTaskCycles : extent.cost * static_cast<double>(*extent.parts);
       if (2 * *extent.parts > extent.most || (best != nullptr && cost >= added)) continue;
       best = &extent;
       added = cost;

@@ -43,7 +43,8 @@ inline void Advance(const float*& pointer, ptrdiff_t step) {
 
 // The loop over the depth is not unrolled: the compilers would hoist its loads, and spill the sums to make room.
 template <int kHeight, int kVectors>
-[[gnu::always_inline]] inline void SumProducts(const Stack& stack, const float* left, Float4 (&sums)[kHeight][kVectors]) {
+[[gnu::always_inline]] inline void SumProducts(const Stack& stack, const float* left,
+                                               Float4 (&sums)[kHeight][kVectors]) {
   const float* rows[kHeight];
   for (int i = 0; i < kHeight; ++i) rows[i] = left + (i * stack.left_stride);
   const float* right = stack.right;

@@ -19,7 +19,8 @@ using checks::OnAnyThreads;
 using checks::Workspace;
 
 ConvAxis Along(int64_t input, int64_t kernel, int64_t stride = 1, int64_t padding = 0, int64_t dilation = 1) {
-  return {input, ((input + (2 * padding) - (dilation * (kernel - 1)) - 1) / stride) + 1, kernel, stride, dilation, padding};
+  return {input,  ((input + (2 * padding) - (dilation * (kernel - 1)) - 1) / stride) + 1, kernel, stride, dilation,
+          padding};
 }
 
 ConvShape Square(int64_t batch, int64_t groups, int64_t in, int64_t out, const ConvAxis& axis) {
@@ -45,7 +46,8 @@ int64_t SourcePixel(const ConvShape& shape, int64_t pixel, int64_t tap) {
 struct Operands {
   explicit Operands(const ConvShape& shape)
       : x(Noise(shape.batch * shape.axes[0].input * shape.axes[1].input * shape.axes[2].input * shape.groups *
-                    shape.in_channels, 1)),
+                    shape.in_channels,
+                1)),
         filter(Noise(shape.groups * shape.out_channels * shape.in_channels * shape.taps(), 2)),
         bias(Noise(shape.groups * shape.out_channels, 3)),
         dy(Noise(shape.output_pixels() * bias.size(), 4)) {}
@@ -186,8 +188,8 @@ TEST(ConvolutionTest, SumsNothingToZero) {
 }
 
 TEST(ConvolutionTest, NeverClampsNanAway) {
-  for (const ConvShape& shape : {Square(1, 1, 2, 4, Along(5, 3)), Square(1, 8, 1, 1, Along(5, 3)),
-                                 Square(4, 1, 32, 32, Along(10, 3))}) {
+  for (const ConvShape& shape :
+       {Square(1, 1, 2, 4, Along(5, 3)), Square(1, 8, 1, 1, Along(5, 3)), Square(4, 1, 32, 32, Along(10, 3))}) {
     const Operands operands(shape);
     operands.x.data<float>()[0] = kNan;
     const Tensor y = Forward(shape, operands, nullptr, {0, 6});

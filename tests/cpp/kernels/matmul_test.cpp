@@ -56,8 +56,8 @@ Shape With(Shape shape, int from_end, int64_t size) {
 
 // With `in_place`, the addend is y itself.
 void Check(const MatMulShape& shape, bool in_place = false) {
-  SCOPED_TRACE(testing::PrintToString(std::vector{shape.shape, {shape.depth}, shape.a_strides, shape.b_strides,
-                                                  shape.addend_strides, shape.y_strides}));
+  SCOPED_TRACE(testing::PrintToString(std::vector{
+      shape.shape, {shape.depth}, shape.a_strides, shape.b_strides, shape.addend_strides, shape.y_strides}));
   const Operand a(With(shape.shape, 1, shape.depth), shape.a_strides, 1);
   const Operand b(With(shape.shape, 2, shape.depth), shape.b_strides, 2);
   const Operand addend(shape.shape, shape.addend_strides, 3);
@@ -91,7 +91,7 @@ MatMulShape Plain(int64_t m, int64_t n, int64_t k) {
 }
 
 TEST(MatMulTest, MultipliesEveryTransposition) {
-  const std::vector<Shape> sizes = {{1, 1, 1},  {1, 70, 33},  {3, 1100, 130}, {4, 9, 19},   {5, 7, 3},
+  const std::vector<Shape> sizes = {{1, 1, 1},   {1, 70, 33},  {3, 1100, 130}, {4, 9, 19},    {5, 7, 3},
                                     {37, 1, 21}, {50, 8, 300}, {13, 530, 18},  {101, 47, 70}, {6, 10, 5000}};
   for (const Shape& size : sizes) {
     for (int transposed = 0; transposed < 8; ++transposed) {
@@ -200,7 +200,8 @@ void CheckQuantized(const QuantizedShape& shape, ZeroPoints kind) {
   const Tensor bytes(DataType::kUint8, {shape.n * row_bytes});
   for (int64_t i = 0; i < bytes.size(); ++i) bytes.data<uint8_t>()[i] = static_cast<uint8_t>(MixKey(1, i));
   const auto code = [&](int64_t row_start, int64_t index) {
-    return (bytes.data<uint8_t>()[row_start + (index * shape.bits / 8)] >> (index * shape.bits % 8)) % (1 << shape.bits);
+    return (bytes.data<uint8_t>()[row_start + (index * shape.bits / 8)] >> (index * shape.bits % 8)) %
+           (1 << shape.bits);
   };
   const Tensor scales = Noise(shape.n * blocks, 2);
   const Tensor points = Noise(shape.n * blocks, 3);
