@@ -14,7 +14,8 @@ int64_t ElementCount(const Shape& shape) {
   for (const int64_t dim : shape) {
     if (dim < 0) Fail(ErrorCode::kInvalidArgument, "The shape ", shape, " has a negative dimension.");
     empty = empty || dim == 0;
-    if (dim > limits::kTensorElements || (count *= std::max<int64_t>(dim, 1)) > limits::kTensorElements) {
+    count *= std::clamp<int64_t>(dim, 1, limits::kTensorElements + 1);
+    if (count > limits::kTensorElements) {
       Fail(ErrorCode::kUnsupported, "The shape ", shape, " is past the limit of ", limits::kTensorElements,
            " elements in one tensor.");
     }

@@ -67,8 +67,9 @@ Tensor Tensor::FromInts(Shape shape, const std::vector<int64_t>& values, DataTyp
   RequireCount(shape, std::ssize(values));
   Tensor tensor(type, std::move(shape));
   VisitType(type, [&]<typename T>(T) {
-    std::transform(values.begin(), values.end(), tensor.data<T>(),
-                   [&](int64_t value) { return static_cast<T>(type == DataType::kBool ? int64_t{value != 0} : value); });
+    std::transform(values.begin(), values.end(), tensor.data<T>(), [&](int64_t value) {
+      return static_cast<T>(type == DataType::kBool ? int64_t{value != 0} : value);
+    });
   });
   return tensor;
 }

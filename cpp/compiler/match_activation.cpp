@@ -50,7 +50,8 @@ std::optional<Polynomial> Expand(Value value, Value x, Value gate, int depth = 0
   if (value == gate) return Term(1, 0, 1);
   if (const std::optional<double> number = UniformValue(value)) return Term(*number, 0);
   const std::optional<Function> function = FunctionOf(value);
-  const bool arithmetic = function == Function::kAdd || function == Function::kMultiply || function == Function::kDivide;
+  const bool arithmetic =
+      function == Function::kAdd || function == Function::kMultiply || function == Function::kDivide;
   if (!arithmetic || depth == kDeepest) return std::nullopt;
   const std::optional<Polynomial> first = Expand(value.node().inputs[0], x, gate, depth + 1);
   if (!first) return std::nullopt;

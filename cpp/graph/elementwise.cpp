@@ -36,8 +36,8 @@ Value Emit(Formula::Step step, std::vector<Value> operands) {
     step.operands[i] = i;
   }
   Graph& graph = operands[0].graph();
-  const Node& node =
-      graph.Add(Op::kElementwise, Formula{{step}, {count}}, std::move(operands), {{step.type, Permute(distinct, order)}});
+  const Node& node = graph.Add(Op::kElementwise, Formula{{step}, {count}}, std::move(operands),
+                               {{step.type, Permute(distinct, order)}});
   return BroadcastTo(Transpose(node.outputs[0], InversePermutation(order)), shape);
 }
 

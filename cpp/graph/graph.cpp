@@ -36,10 +36,9 @@ uint64_t HashNode(Op op, const Attributes& attributes, const std::vector<Value>&
 }
 
 bool HasOutputs(const Node& node, const std::vector<TensorType>& outputs) {
-  return std::equal(node.outputs.begin(), node.outputs.end(), outputs.begin(), outputs.end(),
-                    [](Value value, const TensorType& type) {
-                      return value.type() == type.type && value.shape() == type.shape;
-                    });
+  return std::equal(
+      node.outputs.begin(), node.outputs.end(), outputs.begin(), outputs.end(),
+      [](Value value, const TensorType& type) { return value.type() == type.type && value.shape() == type.shape; });
 }
 
 }  // namespace
@@ -114,7 +113,8 @@ Node& Graph::Add(Op op, Attributes attributes, std::vector<Value> inputs, std::v
     evaluable = evaluable && (!input || CanEvaluate(input));
   }
   evaluable_.push_back(evaluable);
-  Node& node = nodes_.emplace_back(Node{op, std::move(attributes), std::move(inputs), {}, node_count(), origin_, constant});
+  Node& node =
+      nodes_.emplace_back(Node{op, std::move(attributes), std::move(inputs), {}, node_count(), origin_, constant});
   for (TensorType& output : outputs) {
     Shape strides = ContiguousStrides(output.shape);
     Value::Data& data = values_.emplace_back(

@@ -61,7 +61,8 @@ Value ScatterGradient(const GradientQuery& query) {
       // Ties for the extremum share the gradient evenly.
       const Value rows = Cast(Equal(query.x(0), query.y()), DataType::kFloat32);
       const Value updates = Cast(Equal(query.x(2), Gather(query.y(), indices, 0)), DataType::kFloat32);
-      return (query.input == 0 ? rows : updates) * mine(query.dy() / Scatter(rows, indices, updates, ScatterMode::kAdd));
+      return (query.input == 0 ? rows : updates) *
+             mine(query.dy() / Scatter(rows, indices, updates, ScatterMode::kAdd));
     }
   }
 }

@@ -90,8 +90,9 @@ Value ReductionGradient(const GradientQuery& query) {
   if (run.reducer == Reducer::kSum) return BroadcastTo(query.dy(), x.shape());
   if (run.reducer != Reducer::kProduct) return ExtremumGradient(x, query.y(), query.dy(), run);
   const SplitFactors factors(x);
-  return query.dy() * factors.ProductOfOthers(ReduceRun(Reducer::kProduct, factors.nonzero, run.begin_axis, run.end_axis),
-                                              ReduceRun(Reducer::kSum, factors.zeros, run.begin_axis, run.end_axis));
+  return query.dy() *
+         factors.ProductOfOthers(ReduceRun(Reducer::kProduct, factors.nonzero, run.begin_axis, run.end_axis),
+                                 ReduceRun(Reducer::kSum, factors.zeros, run.begin_axis, run.end_axis));
 }
 
 }  // namespace ontrain

@@ -151,8 +151,8 @@ Shape MemoryOrder(Value x) {
   Shape order = Iota(x.rank());
   for (const int64_t axis : places) {
     const auto rank_of = [&](int64_t other) { return std::pair(-std::abs(x.strides()[other]), other); };
-    const auto outer = std::count_if(places.begin(), places.end(),
-                                     [&](int64_t other) { return rank_of(other) < rank_of(axis); });
+    const auto outer =
+        std::count_if(places.begin(), places.end(), [&](int64_t other) { return rank_of(other) < rank_of(axis); });
     order[places[outer]] = axis;
   }
   return order;

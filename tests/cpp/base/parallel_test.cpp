@@ -13,7 +13,8 @@ TEST(Parallel, RunsEachTaskOnceAlsoInNestedLoops) {
     std::vector<int> visits(1000);
     ParallelRanges(100, 7, [&](int64_t begin, int64_t end) {
       const std::byte* scratch = ThreadScratch();
-      ParallelFor((end - begin) * 10, [&](int64_t i) { visits[(begin * 10) + i] += ThreadScratch() == scratch ? 1 : 2; });
+      ParallelFor((end - begin) * 10,
+                  [&](int64_t i) { visits[(begin * 10) + i] += ThreadScratch() == scratch ? 1 : 2; });
     });
     EXPECT_THAT(visits, testing::Each(1));
   }
