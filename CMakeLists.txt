@@ -4,6 +4,7 @@ project(ontrain C CXX)
 
 option(ONTRAIN_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
 option(ONTRAIN_RACES "Build with ThreadSanitizer" OFF)
+option(ONTRAIN_FUZZ "Instrument for libFuzzer, and build its targets" OFF)
 set(ONTRAIN_CACHE "" CACHE PATH "The per-user cache, where precompiled headers are kept")
 
 set(CMAKE_CXX_STANDARD 20)

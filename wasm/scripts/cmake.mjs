@@ -6,7 +6,7 @@ import { cache, root, run, say } from "./host.mjs";
 import { ensureSources } from "./sources.mjs";
 import { ensureToolchain } from "./toolchain.mjs";
 
-/** @typedef {"native" | "sanitize" | "races" | "wasm"} Configuration */
+/** @typedef {"native" | "sanitize" | "fuzz" | "races" | "wasm"} Configuration */
 
 export const jobs = Number(process.env.ONTRAIN_JOBS ?? availableParallelism());
 
@@ -21,6 +21,7 @@ export async function configure(configuration) {
   for (const [name, folder] of Object.entries(await ensureSources())) settings[`${name.toUpperCase()}_DIR`] = folder;
   if (configuration === "sanitize") settings.ONTRAIN_SANITIZE = "ON";
   if (configuration === "races") settings.ONTRAIN_RACES = "ON";
+  if (configuration === "fuzz") settings.ONTRAIN_SANITIZE = settings.ONTRAIN_FUZZ = "ON";
   if (configuration === "wasm") {
     settings.CMAKE_TOOLCHAIN_FILE = join(emscripten, "cmake/Modules/Platform/Emscripten.cmake");
   } else if (clang && !process.env.CXX) {
