@@ -21,7 +21,7 @@ struct Blocker {
   std::string reason;
 };
 
-// Every operator, attribute and type that cannot be lowered.
+// Every operator, attribute and type that the outputs need and that cannot be lowered.
 std::vector<Blocker> FindBlockers(const onnx::Model& model, const Registry& registry);
 // Those of them that the wanted values need.
 std::vector<Blocker> FindBlockers(const onnx::Model& model, const Registry& registry,

@@ -31,7 +31,8 @@ struct Operator {
   int since = 1;
   // A Role for each input. A final '*' repeats the last.
   std::string_view inputs;
-  // The attributes that are handled, between spaces, or "*" for any. "mode=edge|wrap" lists the values too.
+  // The attributes that are handled, between spaces, or "*" for any. "mode=edge|wrap" lists the values too, and
+  // "to=type" allows the element types that the core computes with.
   std::string_view attributes;
   void (*lower)(Call& call) = nullptr;
   // Empty for the ONNX domain.

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "formats/stored_tensor.h"
+#include "graph/graph.h"
+
+namespace ontrain::lowering {
+
+// What a name in a model stands for while it is lowered: a tensor, a sequence of tensors, or nothing.
+struct Operand {
+  static Operand FromStored(Graph& graph, const StoredTensor& stored);
+
+  [[nodiscard]] bool present() const { return tensor || sequence; }
+
+  Value tensor;
+  // For integers that come of quantizing floats: the same numbers as floats, which pass the gradient straight back.
+  Value shadow = {};
+  // For 4-bit integers: the file's tensor, of which `tensor` is the unpacked form.
+  const StoredTensor* packed = nullptr;
+  std::shared_ptr<const std::vector<Value>> sequence = nullptr;
+};
+
+// Splits each byte of uint8 [..., n] into fields of `bits`, lowest first: [..., n * 8 / bits], int8 if signed.
+Value UnpackBits(Value bytes, int bits, bool is_signed);
+// The numbers of `value`, with the gradient of `smooth`.
+Value StraightThrough(Value value, Value smooth);
+
+}  // namespace ontrain::lowering

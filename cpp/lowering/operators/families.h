@@ -1,0 +1,32 @@
+#pragma once
+
+#include <span>
+
+#include "lowering/registry.h"
+
+// The rows of the standard operator table, a file for each family.
+namespace ontrain::lowering {
+
+using Family = std::span<const Operator>;
+
+Family ActivationOperators();
+Family ArithmeticOperators();
+Family AttentionOperators();
+Family ControlFlowOperators();
+Family ConvolutionOperators();
+Family EinsumOperators();
+Family FusedAttentionOperators();
+Family GeneratorOperators();
+Family GridSampleOperators();
+Family IndexingOperators();
+Family LossOperators();
+Family MovementOperators();
+Family NormalizationOperators();
+Family ProductOperators();
+Family QuantizedOperators();
+Family RecurrentOperators();
+Family ReductionOperators();
+Family ResizeOperators();
+Family SequenceOperators();
+
+}  // namespace ontrain::lowering
