@@ -1,4 +1,7 @@
 export { CheckpointState, type PropertyValue, type SaveOptions } from "./checkpoint-state.js";
+export { checkGradient, type GradientMismatch, type GradientReport } from "./custom/check-gradient.js";
+export { loadCustomOps } from "./custom/options.js";
+export type * from "./custom/types.js";
 export { type ErrorCode, OntrainError } from "./errors.js";
 export type * from "./fit/types.js";
 export { inspect, type InspectOptions, type ModelReport, type UnsupportedNode } from "./inspect.js";

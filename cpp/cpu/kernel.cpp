@@ -66,6 +66,9 @@ Kernel Bind(const Instruction& instruction) {
       return BindBatchNorm(instruction);
     case Op::kBatchNormGradient:
       return BindBatchNormGradient(instruction);
+    case Op::kCustom:
+    case Op::kCustomGradient:
+      return BindCustom(instruction);
     default:
       Fail(ErrorCode::kRuntime, NameOf(instruction.op), " is not an instruction.");
   }

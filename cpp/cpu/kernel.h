@@ -79,5 +79,7 @@ Kernel BindLayerNorm(const Instruction& instruction);
 Kernel BindLayerNormGradient(const Instruction& instruction);
 Kernel BindBatchNorm(const Instruction& instruction);
 Kernel BindBatchNormGradient(const Instruction& instruction);
+// custom.cpp: both directions. Unlike the others, it allocates a little on each run.
+Kernel BindCustom(const Instruction& instruction);
 
 }  // namespace ontrain::cpu

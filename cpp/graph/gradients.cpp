@@ -33,6 +33,8 @@ Value GradientOf(const GradientQuery& query) {
     case Op::kLayerNorm:
     case Op::kBatchNorm:
       return LayerGradient(query);
+    case Op::kCustom:
+      return CustomGradient(query);
     default:
       Fail(ErrorCode::kUnsupported, NameOf(query.node.op), " has no gradient");
   }

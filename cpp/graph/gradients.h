@@ -35,6 +35,7 @@ Value IndexingGradient(const GradientQuery& query);
 Value ProductGradient(const GradientQuery& query);
 Value WindowGradient(const GradientQuery& query);
 Value LayerGradient(const GradientQuery& query);
+Value CustomGradient(const GradientQuery& query);
 
 // For the gradient of a product, which must be exact where factors are zero.
 struct SplitFactors {

@@ -37,8 +37,10 @@ const char* NameOf(Op op) {
                                         "LayerNorm",
                                         "LayerNormGradient",
                                         "BatchNorm",
-                                        "BatchNormGradient"};
-  static_assert(kNames.size() == static_cast<size_t>(Op::kBatchNormGradient) + 1);
+                                        "BatchNormGradient",
+                                        "Custom",
+                                        "CustomGradient"};
+  static_assert(kNames.size() == static_cast<size_t>(Op::kCustomGradient) + 1);
   return kNames[static_cast<size_t>(op)];
 }
 

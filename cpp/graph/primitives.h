@@ -3,6 +3,7 @@
 #include <array>
 #include <cstdint>
 #include <limits>
+#include <memory>
 #include <string>
 #include <variant>
 #include <vector>
@@ -94,6 +95,11 @@ enum class Op : uint8_t {
   // Normalization (dy, x, scale, bias, mean, variance) -> (dx, dscale, dbias). dy counts as zero where the
   // forward result, computed again from x, is not strictly inside the bounds. In place over dy.
   kBatchNormGradient,
+
+  // CustomCall (x?...) -> (y...), a user's operator. Any types.
+  kCustom,
+  // CustomCall (x?..., y..., dy...) -> (dx for each wanted x).
+  kCustomGradient,
 };
 
 const char* NameOf(Op op);
@@ -283,8 +289,18 @@ struct Normalization {
   bool operator==(const Normalization&) const = default;
 };
 
-using Attributes =
-    std::variant<std::monostate, InputSlot, Tensor, Permutation, Region, Formula, Assembly, Reduction, Axis, Ranking,
-                 ScatterMode, IndexRange, RandomStream, Bounds, Quantization, Window, Convolution, Normalization>;
+class CustomFunction;
+
+struct CustomCall {
+  std::shared_ptr<const CustomFunction> function;
+  // For the gradient, by input.
+  std::vector<bool> wanted;
+
+  bool operator==(const CustomCall&) const = default;
+};
+
+using Attributes = std::variant<std::monostate, InputSlot, Tensor, Permutation, Region, Formula, Assembly, Reduction,
+                                Axis, Ranking, ScatterMode, IndexRange, RandomStream, Bounds, Quantization, Window,
+                                Convolution, Normalization, CustomCall>;
 
 }  // namespace ontrain

@@ -1,7 +1,7 @@
 import { writeFileSync } from "node:fs";
 import { open, readdir, readFile, realpath, rename, rm, writeFile } from "node:fs/promises";
 import { basename, dirname, isAbsolute, join, relative, resolve, sep } from "node:path";
-import { fileURLToPath } from "node:url";
+import { fileURLToPath, pathToFileURL } from "node:url";
 
 import { messageOf, OntrainError } from "../errors.js";
 import { invalid } from "../util/check.js";
@@ -147,6 +147,7 @@ async function beside(path: string, segments: string[]): Promise<FilePlace | und
 /** In Node a string is a path, unless it starts like a URL. */
 export const files: Files = {
   locate,
+  moduleUrl: (place) => (place.kind === "file" ? pathToFileURL(place.path).href : undefined),
   read: (path, sink) => attempt("read", path, read(path, sink)),
   write: (path, chunks) => attempt("write", path, write(path, chunks)),
   remove: (path) => attempt("remove", path, rm(path, { force: true })),

@@ -16,6 +16,7 @@ export const files: Files = {
       throw invalid(`${JSON.stringify(text)} is not a URL that can be resolved here. Give an absolute one.`);
     }
   },
+  moduleUrl: (place) => (place.kind === "url" ? place.url : undefined),
   read: unavailable,
   write: unavailable,
   remove: unavailable,

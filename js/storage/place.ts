@@ -39,6 +39,8 @@ export function nameOf(place: Place): string {
 export interface Files {
   /** Resolves a URL, or in Node a path. */
   locate(text: string): Place;
+  /** The URL from which `import()` loads a place, if it can. */
+  moduleUrl(place: Place): string | undefined;
   read(path: string, sink: ByteSink): Promise<void>;
   /** Replaces the file atomically. */
   write(path: string, chunks: Chunks): Promise<void>;

@@ -23,8 +23,9 @@ await main(async () => {
   if (modules.threads) modules.relaxed ??= modules.threads;
 
   // This needs the npm packages, so it is imported late.
-  const { writeBundles, writeTypes } = await import("./bundle.mjs");
+  const { writeBundles, writeCompileCommand, writeTypes } = await import("./bundle.mjs");
   await writeBundles(modules, { minify: !dev });
+  await writeCompileCommand();
   if (!dev) await Promise.all([writeTypes(), writeLicenses()]);
   say("built dist/");
 });

@@ -2,7 +2,7 @@
 import { createHash } from "node:crypto";
 import { cpSync, existsSync, mkdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { builtinModules } from "node:module";
-import { dirname, join } from "node:path";
+import { basename, dirname, join } from "node:path";
 import { build } from "esbuild";
 import { root } from "./host.mjs";
 import { readManifest, runTool } from "./packages.mjs";
@@ -101,6 +101,16 @@ export async function writeBundles(modules, { minify }) {
         minify,
       });
     }
+  }
+}
+
+/** Writes dist/custom: the `ontrain-compile` command, with what it compiles into a library of custom operators. */
+export async function writeCompileCommand() {
+  const folder = join(dist, "custom");
+  const entryPoints = [join(root, "wasm/custom/compile.mjs")];
+  await build({ entryPoints, outfile: join(folder, "compile.mjs"), bundle: true, format: "esm", platform: "node" });
+  for (const file of ["wasm/custom/guest.cpp", "cpp/include/ontrain_custom_op.h"]) {
+    cpSync(join(root, file), join(folder, basename(file)));
   }
 }
 
