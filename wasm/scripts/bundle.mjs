@@ -109,7 +109,7 @@ export async function writeCompileCommand() {
   const folder = join(dist, "custom");
   const entryPoints = [join(root, "wasm/custom/compile.mjs")];
   await build({ entryPoints, outfile: join(folder, "compile.mjs"), bundle: true, format: "esm", platform: "node" });
-  for (const file of ["wasm/custom/guest.cpp", "cpp/include/ontrain_custom_op.h"]) {
+  for (const file of ["wasm/custom/guest.cpp", "wasm/custom/example.cpp", "cpp/include/ontrain_custom_op.h"]) {
     cpSync(join(root, file), join(folder, basename(file)));
   }
 }
