@@ -77,18 +77,19 @@ class WeightedSum {
     const taken = input[index] - original;
     const moved = this.#forward();
     input[index] = original;
-    let [change, size] = [0, 0];
+    // If rounding swallowed the change whole, any output may have hidden it.
+    let [change, size, largest] = [0, 0, 0];
     for (const [position, { type, data }] of this.outputs.entries()) {
       for (let at = 0; type === "float32" && at < data.length; at++) {
         const [before, after] = [Number(data[at]), Number(moved[position]?.data[at])];
+        if (Number.isFinite(before)) largest = Math.max(largest, Math.abs(before));
         if (Object.is(before, after)) continue;
         const weight = Number(this.weights[position]?.data[at]);
         change += weight * (after - before);
         size += (weight * before) ** 2;
       }
     }
-    // A change that rounding swallowed whole leaves no trace, so a size of at least 0.1 is assumed.
-    return { value: change / taken, noise: (ROUNDING * Math.max(Math.sqrt(size), 0.1)) / Math.abs(taken) };
+    return { value: change / taken, noise: (ROUNDING * (Math.sqrt(size) || largest)) / Math.abs(taken) };
   }
 }
 

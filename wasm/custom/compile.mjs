@@ -15,7 +15,7 @@ const FLAGS = [
   ["-O3", "-msimd128", "-fwasm-exceptions", `-I${here}`],
   ["--no-entry", "-sSTANDALONE_WASM", "-sALLOW_MEMORY_GROWTH", "-sINITIAL_HEAP=1MB", "-Wno-version-check"],
   // With the stack first, an overflow traps instead of running into the library's data.
-  ["-sSTACK_SIZE=1MB", "-Wl,--stack-first", "-sGLOBAL_BASE=1MB"],
+  ["-sSTACK_SIZE=1MB", "-Wl,--stack-first"],
 ].flat();
 
 /** @returns {Promise<{ emcc: string, env: NodeJS.ProcessEnv }>} */
