@@ -1,3 +1,5 @@
+import { customOpsOption, refuseInlineInWorker } from "./custom/options.js";
+import type { CustomOp } from "./custom/types.js";
 import { currentRuntime } from "./runtime/index.js";
 import type { ParameterInfo, ValueInfo } from "./session/types.js";
 import { type Source, Sources } from "./source.js";
@@ -7,6 +9,8 @@ import { optional, options as optionsOf, recordOf } from "./util/check.js";
 export interface InspectOptions {
   /** External data, by the location that the model names. Weights are not needed, so none is fetched unasked. */
   externalData?: Record<string, Source>;
+  /** As for `TrainingSession.create`. */
+  customOps?: readonly (CustomOp | Source)[];
 }
 
 /** A node that cannot run, or that has no gradient and lies between a weight and an output. */
@@ -35,8 +39,10 @@ export function inspect(model: Source, options?: InspectOptions): Promise<ModelR
   return Sources.use(async (sources) => {
     const request = {
       model: sources.check(model, "model"),
-      ...optionsOf({ externalData: optional(recordOf(sources.check)) })(options, "options"),
+      ...optionsOf({ externalData: optional(recordOf(sources.check)), customOps: customOpsOption(sources) })(options, "options"),
     };
-    return currentRuntime().call("inspect", request, sources.pull);
+    const runtime = currentRuntime();
+    await refuseInlineInWorker(runtime, request.customOps);
+    return runtime.call("inspect", request, sources.pull);
   });
 }

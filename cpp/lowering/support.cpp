@@ -80,7 +80,9 @@ std::vector<std::string> Objections(const onnx::Node& node, const Operator& row,
 }
 
 std::string ExplainAbsence(const onnx::Node& node, const Registry& registry, int64_t opset) {
-  if (registry.Find(node.domain, node.op_type, INT64_MAX) == nullptr) return "the operator is not supported";
+  if (registry.Find(node.domain, node.op_type, INT64_MAX) == nullptr) {
+    return "the operator is not supported, unless `customOps` supplies it";
+  }
   return Text("the operator is not supported in opset ", opset, ", only in later ones");
 }
 

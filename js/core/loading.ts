@@ -1,4 +1,5 @@
 // Reads models and checkpoints, with their external data.
+import type { CustomOpRef } from "../custom/load.js";
 import { hasCode, OntrainError } from "../errors.js";
 import type { LoadedCheckpoint } from "../fit/lineage.js";
 import type { SourceRef } from "../source.js";
@@ -10,6 +11,7 @@ import { type FileDecoder, nameOfSource, type SourceReader } from "./source-read
 export interface ModelRequest {
   model: SourceRef;
   externalData: Record<string, SourceRef> | undefined;
+  customOps: CustomOpRef[] | undefined;
 }
 
 function givenExternalData({ externalData = {} }: ModelRequest, location: string): SourceRef | undefined {

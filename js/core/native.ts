@@ -1,4 +1,5 @@
 // The classes of wasm/bindings, as JavaScript sees them.
+import type { NativeCustomOp } from "../custom/bridge.js";
 import { type ErrorCode, OntrainError } from "../errors.js";
 import type { ModelReport } from "../inspect.js";
 import type { TrainingOptions } from "../session/options.js";
@@ -49,7 +50,7 @@ export interface NativeModelReader extends NativeObject, FileDecoder {
   externalLocations(): string[];
   selectExternal(location: string): void;
   /** Consumes the model. */
-  inspect(): ModelReport;
+  inspect(customOps: NativeCustomOp[]): ModelReport;
 }
 
 /** Decodes the checkpoint first, and then its side file if it needs one. */
@@ -110,7 +111,7 @@ export interface NativeModule {
   CheckpointReader: { create(): NativeCheckpointReader };
   TrainingSession: {
     /** Consumes the reader's model. */
-    create(model: NativeModelReader, options: NativeOptions, state: NativeState | undefined): NativeSession;
+    create(model: NativeModelReader, options: NativeOptions & { customOps: NativeCustomOp[] }, state: NativeState | undefined): NativeSession;
   };
 }
 

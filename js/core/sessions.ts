@@ -1,3 +1,4 @@
+import { readCustomOps } from "../custom/load.js";
 import type { LoadedCheckpoint } from "../fit/lineage.js";
 import type { ModelReport } from "../inspect.js";
 import { move } from "../runtime/protocol.js";
@@ -55,13 +56,14 @@ export function sessionMethods(module: NativeModule, objects: Objects) {
       const reader = new SourceReader({ pull, onProgress, signal });
       return using(module.ModelReader.create(), async (model) => {
         const { checkpoint } = request;
+        const customOps = await readCustomOps(reader, request.customOps);
         // The checkpoint comes first: if there is none, the caller learns so before a long download.
         const read = typeof checkpoint === "object" ? await readState(module, reader, checkpoint) : undefined;
         if (read) objects.add(id, { state: read.state });
         await readModel(reader, model, request, "all");
         signal?.throwIfAborted();
         const state = typeof checkpoint === "number" ? objects.get(checkpoint, "state") : read?.state;
-        const created = module.TrainingSession.create(model, request.options, state);
+        const created = module.TrainingSession.create(model, { ...request.options, customOps }, state);
         objects.add(id, { session: created });
         if (!read) objects.add(id, { state: created.checkpointState() });
         return { info: created.info(), loaded: read?.loaded };
@@ -70,8 +72,10 @@ export function sessionMethods(module: NativeModule, objects: Objects) {
 
     inspect(request: ModelRequest, pull: Pull): Promise<ModelReport> {
       return using(module.ModelReader.create(), async (model) => {
-        await readModel(new SourceReader({ pull }), model, request, "given");
-        return model.inspect();
+        const reader = new SourceReader({ pull });
+        const customOps = await readCustomOps(reader, request.customOps);
+        await readModel(reader, model, request, "given");
+        return model.inspect(customOps);
       });
     },
 

@@ -1,4 +1,5 @@
 import { CheckpointState, type StateLink } from "../checkpoint-state.js";
+import { customOpsOption, refuseInlineInWorker } from "../custom/options.js";
 import { Lineage } from "../fit/lineage.js";
 import type { Trainee } from "../fit/trainee.js";
 import { Handle, newHome } from "../handle.js";
@@ -18,9 +19,10 @@ export interface SessionParts extends Trainee, StateLink {
 /** Checks the options of `TrainingSession.create`, and makes the session in the core. */
 export function createSession(options: unknown): Promise<SessionParts> {
   return Sources.use(async (sources) => {
-    const { model, externalData, checkpointState, onProgress, signal, ...training } = fields({
+    const { model, externalData, customOps, checkpointState, onProgress, signal, ...training } = fields({
       model: sources.check,
       externalData: optional(recordOf(sources.check)),
+      customOps: customOpsOption(sources),
       ...TRAINING_OPTIONS,
       checkpointState: optional((value, name) =>
         value instanceof CheckpointState ? value : sources.check(value, name),
@@ -37,6 +39,7 @@ export function createSession(options: unknown): Promise<SessionParts> {
     const request = {
       model,
       externalData,
+      customOps,
       checkpoint: shared ? checkpointState.handle.id : checkpointState,
       options: { ...training, seed: currentSeed() },
     };
@@ -45,7 +48,10 @@ export function createSession(options: unknown): Promise<SessionParts> {
     const home = state?.link.home ?? newHome(currentRuntime());
     const handle = new Handle(home, "TrainingSession");
     const { info, loaded } = await handle.create(
-      (runtime, id) => runtime.call("createSession", id, request, sources.pull, report, signal),
+      async (runtime, id) => {
+        if (customOps) await refuseInlineInWorker(runtime, customOps);
+        return runtime.call("createSession", id, request, sources.pull, report, signal);
+      },
       signal,
     );
     const lineage = state?.link.lineage ?? new Lineage(loaded);

@@ -1,4 +1,5 @@
 import type { CheckpointState } from "../checkpoint-state.js";
+import type { CustomOp } from "../custom/types.js";
 import type { Source } from "../source.js";
 import type { DataType, Tensor } from "../tensor.js";
 import type { TrainInfo } from "./train-info.js";
@@ -141,6 +142,11 @@ export interface SessionOptions {
   checkpointState?: CheckpointState | Source;
   /** Samsung ONE's configuration, in place of `loss`, `optimizer` and `trainable`. */
   trainInfo?: TrainInfo;
+  /**
+   * Operators of your own: ES modules whose default export is `CustomOp[]`, `.wasm` libraries built with
+   * `ontrain-compile`, or, unless the core is in a worker, the objects themselves.
+   */
+  customOps?: readonly (CustomOp | Source)[];
   /** Called as the files are read. */
   onProgress?: (progress: LoadProgress) => void;
   /** Stops the loading and frees everything; `create` then rejects with the signal's reason. */
