@@ -39,7 +39,10 @@ export function inspect(model: Source, options?: InspectOptions): Promise<ModelR
   return Sources.use(async (sources) => {
     const request = {
       model: sources.check(model, "model"),
-      ...optionsOf({ externalData: optional(recordOf(sources.check)), customOps: customOpsOption(sources) })(options, "options"),
+      ...optionsOf({ externalData: optional(recordOf(sources.check)), customOps: customOpsOption(sources) })(
+        options,
+        "options",
+      ),
     };
     const runtime = currentRuntime();
     await refuseInlineInWorker(runtime, request.customOps);

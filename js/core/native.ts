@@ -111,7 +111,11 @@ export interface NativeModule {
   CheckpointReader: { create(): NativeCheckpointReader };
   TrainingSession: {
     /** Consumes the reader's model. */
-    create(model: NativeModelReader, options: NativeOptions & { customOps: NativeCustomOp[] }, state: NativeState | undefined): NativeSession;
+    create(
+      model: NativeModelReader,
+      options: NativeOptions & { customOps: NativeCustomOp[] },
+      state: NativeState | undefined,
+    ): NativeSession;
   };
 }
 

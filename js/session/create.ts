@@ -47,13 +47,10 @@ export function createSession(options: unknown): Promise<SessionParts> {
     const report = onProgress && ((progress: LoadProgress) => void onProgress(progress));
     const home = state?.link.home ?? newHome(currentRuntime());
     const handle = new Handle(home, "TrainingSession");
-    const { info, loaded } = await handle.create(
-      async (runtime, id) => {
-        if (customOps) await refuseInlineInWorker(runtime, customOps);
-        return runtime.call("createSession", id, request, sources.pull, report, signal);
-      },
-      signal,
-    );
+    const { info, loaded } = await handle.create(async (runtime, id) => {
+      if (customOps) await refuseInlineInWorker(runtime, customOps);
+      return runtime.call("createSession", id, request, sources.pull, report, signal);
+    }, signal);
     const lineage = state?.link.lineage ?? new Lineage(loaded);
     return { handle, home, info, lineage, state, trainInfoBatchSize: training.trainInfo?.batchSize };
   });

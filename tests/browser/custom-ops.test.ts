@@ -35,7 +35,10 @@ beforeAll(() => {
   for (const file of readdirSync(project.folder).filter((name) => name.startsWith("snake"))) {
     routes[`/guide/${file}`] = readFileSync(project.path(file));
   }
-  routes["/guide/train.js"] = readFileSync(project.path("train.js"), "utf8").replace('"ontrain"', '"/dist/web/index.js"');
+  routes["/guide/train.js"] = readFileSync(project.path("train.js"), "utf8").replace(
+    '"ontrain"',
+    '"/dist/web/index.js"',
+  );
   routes["/guide/program.js"] = PROGRAM;
 }, 600_000);
 afterAll(() => {
@@ -50,7 +53,12 @@ const RUN_IN_WORKER =
 test.each([
   { place: "a page", script: RUN, isolated: true, worker: true },
   { place: "a page without isolation", script: RUN, isolated: false, worker: true },
-  { place: "a page's own thread", script: `ontrain.configure({ worker: false }), ${RUN}`, isolated: true, worker: false },
+  {
+    place: "a page's own thread",
+    script: `ontrain.configure({ worker: false }), ${RUN}`,
+    isolated: true,
+    worker: false,
+  },
   { place: "the user's worker", script: RUN_IN_WORKER, isolated: true, worker: false },
 ])("all three ways train as PyTorch does in $place", async ({ script, isolated, worker }) => {
   const { page } = await openPage({ routes, isolated });
@@ -64,7 +72,8 @@ test("an inline operator needs worker: false, and the error says so", async () =
   const program = await page.evaluateHandle<{ batch: Feeds }>('import("/guide/program.js")');
   const { refusal, loss } = await page.evaluate(async ({ batch }) => {
     const customOps: CustomOp[] = await ontrain.loadCustomOps("/guide/snake.js");
-    const create = () => ontrain.TrainingSession.create({ model: "/guide/snake.onnx", loss: "crossEntropy", customOps });
+    const create = () =>
+      ontrain.TrainingSession.create({ model: "/guide/snake.onnx", loss: "crossEntropy", customOps });
     const refusal = await create().catch(String);
     await ontrain.shutdown();
     ontrain.configure({ worker: false });

@@ -41,8 +41,15 @@ async function open(options: Options): Promise<TrainingSession> {
 }
 
 const openSnake = (customOps: Options["customOps"], more?: Partial<Options>) =>
-  open({ model: fixtureModel("custom/snake"), loss: "crossEntropy", optimizer: { type: "sgd", learningRate: 0.2 }, customOps, ...more });
+  open({
+    model: fixtureModel("custom/snake"),
+    loss: "crossEntropy",
+    optimizer: { type: "sgd", learningRate: 0.2 },
+    customOps,
+    ...more,
+  });
 
+const elements = (values: Tensor | null | undefined) => values?.data as Float32Array;
 const custom = (domain: string, ...args: Parameters<typeof node>) => ({ ...node(...args), domain });
 
 function failure(code: string, message: RegExp) {
@@ -75,14 +82,21 @@ describe("the guide", () => {
     });
     const values = [1.1, 2.2, 3.3, 4.4, 5.5, 6.6, 7.7, 8.8, 9.9, 10, 11.1, 12.2, 13.3, 14.4, 15.5];
     const session = await open({ model, customOps: [project.path("example.wasm")] });
-    const { output } = await session.predict({ input_1: tensor(values, [3, 5]), input_2: tensor(values.toReversed(), [3, 5]) });
+    const { output } = await session.predict({
+      input_1: tensor(values, [3, 5]),
+      input_2: tensor(values.toReversed(), [3, 5]),
+    });
     expect(output).toEqual(tensor([17, 17, 17, 17, 17, 17, 18, 18, 18, 17, 17, 17, 17, 17, 17], [3, 5], "int32"));
   });
 });
 
 describe("an operator", () => {
   test("may be inline, or a module or a library in bytes", async () => {
-    for (const source of [snake, readFileSync(project.path("snake.js")), new Blob([readFileSync(project.path("snake.wasm"))])]) {
+    for (const source of [
+      snake,
+      readFileSync(project.path("snake.js")),
+      new Blob([readFileSync(project.path("snake.wasm"))]),
+    ]) {
       const session = await openSnake([source], { recompute: true });
       const losses = [(await session.step(batch)).loss, (await session.step(batch)).loss];
       expectClose(losses, fixture.info.losses.slice(0, 2), { relative: 1e-5 });
@@ -92,7 +106,9 @@ describe("an operator", () => {
   test("gets null for the gradients that are not needed", async () => {
     const backward = vi.fn<NonNullable<CustomOp["backward"]>>();
     await (await openSnake([{ ...snake, backward }], { trainable: ["alpha"] })).trainStep(batch);
-    expect(backward.mock.calls.map(([args]) => args.inputGradients.map((each) => each?.dims))).toEqual([[undefined, [16]]]);
+    expect(backward.mock.calls.map(([args]) => args.inputGradients.map((each) => each?.dims))).toEqual([
+      [undefined, [16]],
+    ]);
   });
 
   test("may have skipped inputs and unused outputs", async () => {
@@ -102,11 +118,11 @@ describe("an operator", () => {
       outputs: ([, , w]) => [{ type: "int64", dims: [3] }, w as Tensor, w as Tensor],
       forward([x, skipped, w], [, used]) {
         expect(skipped).toBeNull();
-        (used?.data as Float32Array).set(Array.from(w?.data as Float32Array, (value, i) => value * Number(x?.data[i])));
+        elements(used).set(Array.from(elements(w), (value, i) => value * Number(x?.data[i])));
       },
       backward({ inputs: [x], outputGradients: [, used, unused], inputGradients: [, , dw] }) {
         expect(unused?.data).toEqual(new Float32Array(2));
-        (dw?.data as Float32Array).set(Array.from(used?.data as Float32Array, (value, i) => value * Number(x?.data[i])));
+        elements(dw).set(Array.from(elements(used), (value, i) => value * Number(x?.data[i])));
       },
     };
     const model = buildModel({
@@ -122,11 +138,24 @@ describe("an operator", () => {
   });
 
   test("gets every kind of attribute", async () => {
-    const attributes = { count: 16_777_217, scales: [0.5, -2], none: [], mode: "größe", names: ["a", ""], table: floats([8, 9], [2]) };
-    const model = buildModel({ inputs: { x: [16] }, outputs: { y: [16] }, nodes: [custom("test", "Attributes", ["x"], "y", attributes)] });
+    const attributes = {
+      count: 16_777_217,
+      scales: [0.5, -2],
+      none: [],
+      mode: "größe",
+      names: ["a", ""],
+      table: floats([8, 9], [2]),
+    };
+    const model = buildModel({
+      inputs: { x: [16] },
+      outputs: { y: [16] },
+      nodes: [custom("test", "Attributes", ["x"], "y", attributes)],
+    });
     const feeds = { x: tensor(new Float32Array(16)) };
     const forward = vi.fn<CustomOp["forward"]>();
-    await (await open({ model, customOps: [{ domain: "test", name: "Attributes", outputs: (x) => x, forward }] })).predict(feeds);
+    await (
+      await open({ model, customOps: [{ domain: "test", name: "Attributes", outputs: (x) => x, forward }] })
+    ).predict(feeds);
     expect(forward.mock.calls[0]?.[2]).toEqual(attributes);
     const { y } = await (await open({ model, customOps: [project.path("faulty.wasm")] })).predict(feeds);
     expect(y?.data).toEqual(Float32Array.of(1, 16_777_217, 102, 0.5, -2, 100, 1, 7, 102, 1, 0, 1, 8, 9, 0, 0));
@@ -134,7 +163,12 @@ describe("an operator", () => {
 
   test("takes the place of a built-in one", async () => {
     const model = buildModel({ inputs: { x: [1] }, outputs: { y: [1] }, nodes: [node("Relu", ["x"], "y")] });
-    const relu: CustomOp = { domain: "ai.onnx", name: "Relu", outputs: (x) => x, forward: (_, [y]) => void (y?.data as Float32Array).fill(7) };
+    const relu: CustomOp = {
+      domain: "ai.onnx",
+      name: "Relu",
+      outputs: (x) => x,
+      forward: (_, [y]) => void elements(y).fill(7),
+    };
     expectClose((await (await open({ model, customOps: [relu] })).predict({ x: tensor([1]) })).y, [7]);
   });
 });
@@ -148,14 +182,18 @@ describe("errors", () => {
   });
 
   test("name an operator that is registered twice", () =>
-    expect(openSnake([snake, project.path("snake.wasm")])).rejects.toMatchObject(failure("CUSTOM_OP", /com\.example::Snake.*twice/)));
+    expect(openSnake([snake, project.path("snake.wasm")])).rejects.toMatchObject(
+      failure("CUSTOM_OP", /com\.example::Snake.*twice/),
+    ));
 
   test("name a library of another version, and files that are something else", async () => {
     const future = project.compile(fixturePath("custom/faulty.cpp"), "future.wasm", "-DLIBRARY_VERSION=2");
     await expect(openSnake([future])).rejects.toMatchObject(failure("CUSTOM_OP", /future\.wasm.*version 2/));
     const empty = Uint8Array.of(0, 0x61, 0x73, 0x6d, 1, 0, 0, 0);
     await expect(openSnake([empty])).rejects.toMatchObject(failure("CUSTOM_OP", /customOps\[0\].*RegisterCustomOps/));
-    await expect(openSnake([project.path("train.js")])).rejects.toMatchObject(failure("CUSTOM_OP", /train\.js.*default export/));
+    await expect(openSnake([project.path("train.js")])).rejects.toMatchObject(
+      failure("CUSTOM_OP", /train\.js.*default export/),
+    );
     await expect(openSnake([project.path("absent.js")])).rejects.toMatchObject(failure("NOT_FOUND", /absent\.js/));
   });
 
@@ -174,13 +212,17 @@ describe("errors", () => {
     ["outputs", thrower, /my mistake/],
     ["outputs", () => [{ type: "float32", dims: [-1] }], /dims/],
     ["outputs", () => [], /0 outputs/],
-    ["forward", (inputs: Tensor[]) => inputs.map(({ data }) => (data as Float32Array).fill(7)).map(thrower), /my mistake/],
+    [
+      "forward",
+      (inputs: Tensor[]) => inputs.map(({ data }) => (data as Float32Array).fill(7)).map(thrower),
+      /my mistake/,
+    ],
     ["forward", () => Promise.resolve(), /synchronous/],
     ["forward", (inputs: Tensor[]) => inputs, /must fill/],
     ["forward", (_: never, [y]: [Tensor]) => (y.data = new Float32Array(1)), /192 elements/],
     ["backward", thrower, /my mistake/],
   ])("leave the session as it was after a fault in %s (%#)", async (phase, fault, message) => {
-    const op = { ...snake, [phase]: fault } as CustomOp;
+    const op = { ...snake, [phase]: fault };
     const session = await openSnake([op]);
     const failed = session.step(batch);
     await expect(failed).rejects.toMatchObject(failure("CUSTOM_OP", /Snake/));
@@ -199,7 +241,14 @@ describe("errors", () => {
     });
     const session = await open({ model, loss: "mse", customOps: [project.path("faulty.wasm")] });
     const feeds = (first: number) => ({ x: tensor([first, 1], [1, 2]), labels: tensor([0, 0], [1, 2]) });
-    const faults = { 101: /a returned message/, 102: /a thrown message/, 103: /unreachable/, 104: /out of bounds/, 105: /exit\(3\)/, 107: /backward/ };
+    const faults = {
+      101: /a returned message/,
+      102: /a thrown message/,
+      103: /unreachable/,
+      104: /out of bounds/,
+      105: /exit\(3\)/,
+      107: /backward/,
+    };
     for (const [first, message] of Object.entries(faults)) {
       const failed = session.step(feeds(Number(first)));
       await expect(failed).rejects.toMatchObject(failure("CUSTOM_OP", /test::Faulty.*faulty\.wasm/));
@@ -218,8 +267,12 @@ describe("checkGradient", () => {
   const inputs = [tensor([0.3, -1.2, 2, 0.7], [2, 2]), tensor([0.5, 1.5])];
 
   function elementwise(value: (x: number) => number, slope: (x: number) => number): CustomOp {
-    const each = (from: Tensor | undefined, to: Tensor | null | undefined, map: (x: number, i: number) => number): void => {
-      (to?.data as Float32Array).set((from?.data as Float32Array).map(map));
+    const each = (
+      from: Tensor | undefined,
+      to: Tensor | null | undefined,
+      map: (x: number, i: number) => number,
+    ): void => {
+      elements(to).set(elements(from).map(map));
     };
     return {
       domain: "test",
@@ -235,12 +288,16 @@ describe("checkGradient", () => {
   }
 
   test("says where a gradient is wrong by 2%", async () => {
-    expect(await checkGradient(snake, inputs, { epsilon: 0.01 })).toMatchObject({ ok: true, checked: 6, mismatches: [] });
+    expect(await checkGradient(snake, inputs, { epsilon: 0.01 })).toMatchObject({
+      ok: true,
+      checked: 6,
+      mismatches: [],
+    });
     const wrong: CustomOp = {
       ...snake,
       backward(args) {
         snake.backward?.(args);
-        (args.inputGradients[1]?.data as Float32Array)[1] = 1.02 * Number(args.inputGradients[1]?.data[1]);
+        elements(args.inputGradients[1])[1] = 1.02 * Number(args.inputGradients[1]?.data[1]);
       },
     };
     const report = await checkGradient(wrong, inputs, { epsilon: 0.01 });
@@ -257,12 +314,21 @@ describe("checkGradient", () => {
   ])("tells right from wrong despite %s", async (_, value, slope, x) => {
     expect((await checkGradient(elementwise(value, slope), [tensor(x)])).mismatches).toEqual([]);
     for (const factor of [1.5, NaN]) {
-      expect((await checkGradient(elementwise(value, (at) => factor * slope(at)), [tensor(x)])).ok).toBe(false);
+      expect(
+        (
+          await checkGradient(
+            elementwise(value, (at) => factor * slope(at)),
+            [tensor(x)],
+          )
+        ).ok,
+      ).toBe(false);
     }
   });
 
   test("refuses what it cannot check", async () => {
-    await expect(checkGradient({ ...snake, backward: undefined }, inputs)).rejects.toMatchObject(failure("CUSTOM_OP", /Snake.*backward/));
+    await expect(checkGradient({ ...snake, backward: undefined }, inputs)).rejects.toMatchObject(
+      failure("CUSTOM_OP", /Snake.*backward/),
+    );
     await expect(checkGradient(snake, [])).rejects.toMatchObject(failure("INVALID_ARGUMENT", /float32/));
   });
 });

@@ -18,7 +18,8 @@ export function writeGuideFiles(folder: string): void {
   }
   const { code } = transformSync(readFileSync(join(folder, "snake.ts")), { loader: "ts" });
   writeFileSync(join(folder, "snake.js"), code);
-  for (const name of ["snake.onnx", "snake-function.onnx"]) copyFileSync(fixturePath(`custom/${name}`), join(folder, name));
+  for (const name of ["snake.onnx", "snake-function.onnx"])
+    copyFileSync(fixturePath(`custom/${name}`), join(folder, name));
 }
 
 /** A temporary project with the guide's files, which depends on this checkout's build. */
