@@ -53,8 +53,8 @@ Kernel BindScatter(const Instruction& instruction) {
     const auto* source = frame.Data<std::byte>(instruction.inputs[0]);
     auto* target = frame.Data<std::byte>(y);
     if (source != target) copy.Run(source, target, false);
-    kernels::Scatter(instruction.As<ScatterMode>(), y.type, table, indices, frame.Data<std::byte>(instruction.inputs[2]),
-                     target);
+    kernels::Scatter(instruction.As<ScatterMode>(), y.type, table, indices,
+                     frame.Data<std::byte>(instruction.inputs[2]), target);
   }};
 }
 

@@ -39,8 +39,8 @@ Kernel BindLayerNormGradient(const Instruction& instruction) {
 Kernel BindBatchNorm(const Instruction& instruction) {
   const kernels::BatchNorm norm = BatchNormOf(instruction);
   return {[&in = instruction.inputs, &out = instruction.outputs, norm](const Frame& frame) {
-            norm.Forward(frame.Data(in[0]), frame.Data(in[1]), frame.Data(in[2]), frame.Data(out[0]), frame.Data(out[1]),
-                         frame.Data(out[2]), frame.workspace);
+            norm.Forward(frame.Data(in[0]), frame.Data(in[1]), frame.Data(in[2]), frame.Data(out[0]),
+                         frame.Data(out[1]), frame.Data(out[2]), frame.workspace);
           },
           norm.WorkspaceBytes()};
 }
@@ -49,7 +49,8 @@ Kernel BindBatchNormGradient(const Instruction& instruction) {
   const kernels::BatchNorm norm = BatchNormOf(instruction);
   return {[&in = instruction.inputs, &out = instruction.outputs, norm](const Frame& frame) {
             norm.Backward(frame.Data(in[0]), frame.Data(in[1]), frame.Data(in[2]), frame.Data(in[3]), frame.Data(in[4]),
-                          frame.Data(in[5]), frame.Data(out[0]), frame.Data(out[1]), frame.Data(out[2]), frame.workspace);
+                          frame.Data(in[5]), frame.Data(out[0]), frame.Data(out[1]), frame.Data(out[2]),
+                          frame.workspace);
           },
           norm.WorkspaceBytes()};
 }

@@ -12,7 +12,8 @@ kernels::Pooling Forward(const Instruction& instruction) {
 }
 
 kernels::Pooling Backward(const Instruction& instruction) {
-  return kernels::Pooling::Backward(instruction.As<Window>(), instruction.outputs[0].shape, instruction.inputs[0].shape);
+  return kernels::Pooling::Backward(instruction.As<Window>(), instruction.outputs[0].shape,
+                                    instruction.inputs[0].shape);
 }
 
 Kernel BindSum(const Instruction& instruction, kernels::Pooling pooling) {

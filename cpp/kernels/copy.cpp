@@ -173,7 +173,9 @@ StridedCopy StridedCopy::InBestOrder(DataType type, const Shape& shape, const Sh
   // The target's own order, by insertion.
   Shape order;
   for (size_t axis = 0; axis < shape.size(); ++axis) {
-    const auto narrower = [&](int64_t other) { return std::abs(target_strides[other]) < std::abs(target_strides[axis]); };
+    const auto narrower = [&](int64_t other) {
+      return std::abs(target_strides[other]) < std::abs(target_strides[axis]);
+    };
     order.insert(std::find_if(order.begin(), order.end(), narrower), static_cast<int64_t>(axis));
   }
   StridedCopy copy(type, Permute(shape, order), Permute(source_strides, order), Permute(target_strides, order));

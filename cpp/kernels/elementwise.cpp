@@ -61,8 +61,9 @@ void Elementwise::ChooseChunk() {
 }
 
 void Elementwise::Run(std::span<std::byte* const> tensors) const {
-  ParallelRanges(size_, RoundUp(Grain(size_, (cost_ + 1) / 2), chunk_),
-                 [&](int64_t begin, int64_t end) { RunRange(tensors, static_cast<int>(begin), static_cast<int>(end)); });
+  ParallelRanges(size_, RoundUp(Grain(size_, (cost_ + 1) / 2), chunk_), [&](int64_t begin, int64_t end) {
+    RunRange(tensors, static_cast<int>(begin), static_cast<int>(end));
+  });
 }
 
 const std::byte* Elementwise::FindRun(size_t input, const std::byte* data, int begin, int end) const {
@@ -100,7 +101,9 @@ void Elementwise::RunRange(std::span<std::byte* const> tensors, int begin, int e
     count = std::min(chunk_, end - first);
     // Loops move whole vectors, so a chunk with a partial one stays in scratch memory.
     const bool whole = count % simd::kLanes == 0;
-    const auto part = [&](std::byte* tensor, size_t index) { return tensor + (ptrdiff_t{first} * SizeOf(types_[index])); };
+    const auto part = [&](std::byte* tensor, size_t index) {
+      return tensor + (ptrdiff_t{first} * SizeOf(types_[index]));
+    };
 
     for (size_t i = 0; i < input_count; ++i) {
       const Input& input = inputs_[i];
@@ -130,7 +133,7 @@ void Elementwise::RunRange(std::span<std::byte* const> tensors, int begin, int e
 
 void RandomMask(uint64_t key, float ratio, uint8_t* mask, int64_t size) {
   ParallelItems(size, 4, [=](int begin, int end) {
-    // WebAssembly's 64-bit vector multiply is slower than two scalar ones.
+  // WebAssembly's 64-bit vector multiply is slower than two scalar ones.
 #pragma clang loop vectorize(disable)
     for (int i = begin; i < end; ++i) mask[i] = RandomUniform(key, i) >= ratio ? 1 : 0;
   });

@@ -13,7 +13,9 @@ namespace {
 using namespace simd;  // NOLINT(google-build-using-namespace)
 using Byte16 = uint8_t __attribute__((vector_size(16)));
 
-const float* Floats(const StepCall& call, int operand) { return reinterpret_cast<const float*>(call.operands[operand]); }
+const float* Floats(const StepCall& call, int operand) {
+  return reinterpret_cast<const float*>(call.operands[operand]);
+}
 
 // Four bools as a mask, and back.
 Int4 LoadMask(const std::byte* source) {
@@ -51,7 +53,8 @@ void Compare(const StepCall& call) {
   const float* a = Floats(call, 0);
   const float* b = Floats(call, 1);
   std::byte* result = call.result;
-  for (int i = 0, count = call.count; i < count; i += kLanes) StoreMask(result + i, kFunction(Load(a + i), Load(b + i)));
+  for (int i = 0, count = call.count; i < count; i += kLanes)
+    StoreMask(result + i, kFunction(Load(a + i), Load(b + i)));
 }
 
 template <float (*kFunction)(float)>
@@ -128,7 +131,8 @@ void CastFloatsToBools(const StepCall& call) {
 }
 
 void CastFloatsToIntegers(const StepCall& call) {
-  for (int i = 0; i < call.count; ++i) WriteInteger(call.step->type, call.result, i, SaturateToInt64(Floats(call, 0)[i]));
+  for (int i = 0; i < call.count; ++i)
+    WriteInteger(call.step->type, call.result, i, SaturateToInt64(Floats(call, 0)[i]));
 }
 
 StepLoop CastLoop(DataType from, DataType to) {

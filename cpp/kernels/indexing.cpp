@@ -30,7 +30,8 @@ void Update(ScatterMode mode, DataType type, std::byte* target, const std::byte*
     const Function extreme = mode == ScatterMode::kMax ? Function::kMaximum : Function::kMinimum;
     const Function function = mode == ScatterMode::kMultiply ? Function::kMultiply : extreme;
     for (int i = 0; i < count; ++i) {
-      WriteInteger(type, target, i, ApplyToIntegers(function, ReadInteger(type, target, i), ReadInteger(type, updates, i)));
+      WriteInteger(type, target, i,
+                   ApplyToIntegers(function, ReadInteger(type, target, i), ReadInteger(type, updates, i)));
     }
   }
 }

@@ -42,8 +42,8 @@ void InputGradient(Row row, bool centered, const float* dy, const float* scale, 
   const auto scaled = [=](int i, int lanes) { return LoadPartial(dy + i, lanes) * LoadPartial(scale + i, lanes); };
   const auto count = static_cast<float>(row.width);
   const float shift = centered ? SumOfTerms(row.width, scaled) / count : 0;
-  const Float4 slope =
-      Splat(SumOfTerms(row.width, [=](int i, int lanes) { return scaled(i, lanes) * row.Normalized(i, lanes); }) / count);
+  const Float4 slope = Splat(
+      SumOfTerms(row.width, [=](int i, int lanes) { return scaled(i, lanes) * row.Normalized(i, lanes); }) / count);
   ForEachVector(row.width, [=](int i, int lanes) {
     const Float4 projected = NegatedMultiplyAdd(row.Normalized(i, lanes), slope, scaled(i, lanes) - shift);
     StorePartial(dx + i, projected * row.inverse_deviation, lanes);
@@ -59,7 +59,8 @@ void LayerNorm::Forward(const float* x, const float* scale, const float* bias, f
   ParallelItems(rows.count, (int64_t{2} * width) + 16, [=, this](int begin, int end) {
     for (ptrdiff_t index = begin; index < end; ++index) {
       Row row = {x + (index * width), width, 0, 1};
-      if (centered) row.mean = SumOfTerms(width, [=](int i, int lanes) { return LoadPartial(row.x + i, lanes); }) / count;
+      if (centered)
+        row.mean = SumOfTerms(width, [=](int i, int lanes) { return LoadPartial(row.x + i, lanes); }) / count;
       const float squares = SumOfTerms(width, [=](int i, int lanes) {
         const Float4 deviation = LoadPartial(row.x + i, lanes) - row.mean;
         return deviation * deviation;

@@ -28,7 +28,8 @@ class Pieces {
  public:
   void AddTensor(int64_t size) {
     for (int64_t begin = 0; begin < size; begin += kPieceElements) {
-      pieces_.push_back({tensors_, static_cast<size_t>(begin), static_cast<int>(std::min(kPieceElements, size - begin))});
+      pieces_.push_back(
+          {tensors_, static_cast<size_t>(begin), static_cast<int>(std::min(kPieceElements, size - begin))});
     }
     elements_ += size;
     ++tensors_;

@@ -142,7 +142,8 @@ void Pooling::Sum(const float* source, float* target) const {
         const float* values = source + pixel.image_offset + (tap * channels) + channel;
         for (int i = 0; i < vectors; ++i) sums[i] += LoadPartial(values + (i * kLanes), lanes);
       });
-      for (int i = 0; i < vectors; ++i) StorePartial(target + pixel.target_offset + channel + (i * kLanes), sums[i], lanes);
+      for (int i = 0; i < vectors; ++i)
+        StorePartial(target + pixel.target_offset + channel + (i * kLanes), sums[i], lanes);
     });
   });
 }

@@ -18,7 +18,9 @@ constexpr int kTileColumns = 512;
 
 // One level of the tree reduces this many elements of the axis to one.
 int BlockLength(AxisSplit shape) { return shape.inner == 1 ? 2048 : 128; }
-int BlockCount(AxisSplit shape) { return std::max(1, static_cast<int>(DivideRoundingUp(shape.length, BlockLength(shape)))); }
+int BlockCount(AxisSplit shape) {
+  return std::max(1, static_cast<int>(DivideRoundingUp(shape.length, BlockLength(shape))));
+}
 
 template <Reducer kReducer>
 Float4 Combine(Float4 a, Float4 b) {
@@ -74,8 +76,9 @@ void ReduceBlock(const float* x, int length, ptrdiff_t pitch, int width, float* 
 
 // [outer, length, inner] to [outer, BlockCount, inner].
 void ReduceLevel(Reducer reducer, AxisSplit shape, const float* x, float* y) {
-  constexpr decltype(&ReduceBlock<Reducer::kSum>) kBlocks[] = {
-      ReduceBlock<Reducer::kSum>, ReduceBlock<Reducer::kProduct>, ReduceBlock<Reducer::kMax>, ReduceBlock<Reducer::kMin>};
+  constexpr decltype(&ReduceBlock<Reducer::kSum>) kBlocks[] = {ReduceBlock<Reducer::kSum>,
+                                                               ReduceBlock<Reducer::kProduct>,
+                                                               ReduceBlock<Reducer::kMax>, ReduceBlock<Reducer::kMin>};
   const auto reduce_block = kBlocks[static_cast<int>(reducer)];
   const int block_length = BlockLength(shape);
   const int blocks = BlockCount(shape);
