@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "cpu/geometry.h"
 #include "cpu/kernel.h"
 
 namespace ontrain::cpu {
@@ -32,9 +33,12 @@ Kernel BindMaxPool(const Instruction& instruction) {
 }
 
 Kernel BindMaxPoolGradient(const Instruction& instruction) {
-  return {[&, pooling = Backward(instruction)](const Frame& frame) {
-    const auto& in = instruction.inputs;
-    pooling.MaxGradient(frame.Data(in[0]), frame.Data<int32_t>(in[1]), frame.Data(instruction.outputs[0]));
+  const auto images = [](const View& view) { return SplitOf(view, 1, view.rank() - 1); };
+  const View& dy = instruction.inputs[0];
+  const View& dx = instruction.outputs[0];
+  return {[&, input = images(dx), output = images(dy)](const Frame& frame) {
+    kernels::MaxPoolGradient(input, output.length, frame.Data(dy), frame.Data<int32_t>(instruction.inputs[1]),
+                             frame.Data(dx));
   }};
 }
 

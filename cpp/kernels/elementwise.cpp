@@ -131,11 +131,18 @@ void Elementwise::RunRange(std::span<std::byte* const> tensors, int begin, int e
   }
 }
 
+// Each half of a 64-bit number decides one element.
 void RandomMask(uint64_t key, float ratio, uint8_t* mask, int64_t size) {
-  ParallelItems(size, 4, [=](int begin, int end) {
-  // WebAssembly's 64-bit vector multiply is slower than two scalar ones.
+  const auto threshold = static_cast<uint64_t>(ratio > 0 ? std::min(ratio, 1.0F) * 0x1p32F : 0);
+  ParallelItems(DivideRoundingUp(size, 2), 4, [=](int begin, int end) {
+    const auto last = static_cast<size_t>(size - 1);
+    // WebAssembly's 64-bit vector multiply is slower than two scalar ones.
 #pragma clang loop vectorize(disable)
-    for (int i = begin; i < end; ++i) mask[i] = RandomUniform(key, i) >= ratio ? 1 : 0;
+    for (size_t pair = begin; pair < static_cast<size_t>(end); ++pair) {
+      const uint64_t bits = MixKey(key, pair);
+      mask[std::min((2 * pair) + 1, last)] = (bits >> 32U) >= threshold ? 1 : 0;
+      mask[2 * pair] = (bits & UINT32_MAX) >= threshold ? 1 : 0;
+    }
   });
 }
 

@@ -21,7 +21,7 @@ const float* Floats(const StepCall& call, int operand) {
 Int4 LoadMask(const std::byte* source) {
   int32_t bools = 0;
   std::memcpy(&bools, source, sizeof(bools));
-  return (SplatInt(bools) & Int4{1, 1 << 8, 1 << 16, 1 << 24}) > 0;
+  return (SplatInt(bools) & (Int4{1, 1 << 8, 1 << 16, 1 << 24} ^ ConstantInt(0))) > 0;
 }
 
 void StoreMask(std::byte* target, Int4 mask) {

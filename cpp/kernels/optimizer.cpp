@@ -61,7 +61,7 @@ const float* GradientOf(const float* gradient, const Piece& piece) {
 Float4 Broadcast(double value) { return Splat(static_cast<float>(value)); }
 
 // The margin keeps the next step's products with the value normal too.
-Float4 ZeroIfTiny(Float4 value) { return Drop(Abs(value) < std::numeric_limits<float>::min() * 16, value); }
+Float4 ZeroIfTiny(Float4 value) { return Drop(Abs(value) < Constant(std::numeric_limits<float>::min() * 16), value); }
 
 // All three rules are w = w * kept - rate * m / (sqrt(v) + epsilon), with bias correction folded into
 // the rate and epsilon.

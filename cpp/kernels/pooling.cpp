@@ -6,7 +6,6 @@
 #include <type_traits>
 
 #include "kernels/vector_math.h"
-#include "kernels/work.h"
 
 namespace ontrain::kernels {
 namespace {
@@ -18,7 +17,6 @@ struct Pixel {
   // Of the first channel: in the target, and of the image's first pixel in the source.
   ptrdiff_t target_offset = 0;
   ptrdiff_t image_offset = 0;
-  int position = 0;
   int first_tap = 0;
   std::array<int, 3> counts = {};
   std::array<int, 3> steps = {};
@@ -46,11 +44,6 @@ template <typename Visit>
     visit(std::integral_constant<int, kVectors>{}, channel, kLanes);
   }
   for (; channel < channels; channel += kLanes) visit(std::integral_constant<int, 1>{}, channel, channels - channel);
-}
-
-Int4 LoadPositions(const int32_t* source, int lanes) {
-  if (lanes >= kLanes) return Load(source);
-  return Int4{source[0], lanes > 1 ? source[1] : 0, lanes > 2 ? source[2] : 0, 0};
 }
 
 void StorePositions(int32_t* target, Int4 positions, int lanes) {
@@ -122,8 +115,7 @@ void Pooling::ForEachPixel(const Visit& visit) const {
       const Taps z = axes_[0].taps[row / height % depth];
       const Taps y = axes_[1].taps[row % height];
       pixel.image_offset = ptrdiff_t{row / height / depth} * axes_[0].source_size * plane_pitch * channels_;
-      pixel.position = index % (depth * height * width);
-      for (int column = index % width; column < width && index < end; ++column, ++index, ++pixel.position) {
+      for (int column = index % width; column < width && index < end; ++column, ++index) {
         const Taps x = axes_[2].taps[column];
         pixel.target_offset = ptrdiff_t{index} * channels_;
         pixel.first_tap = (z.first * plane_pitch) + (y.first * row_pitch) + x.first;
@@ -175,19 +167,32 @@ void Pooling::Max(const float* x, float* y, int32_t* positions) const {
   });
 }
 
-void Pooling::MaxGradient(const float* dy, const int32_t* positions, float* dx) const {
-  ForEachPixel([=, channels = channels_](const Pixel& pixel) {
-    const Int4 here = SplatInt(pixel.position);
-    ForEachRun(channels, [&](auto vectors, int channel, int lanes) {
-      Float4 sums[vectors.value] = {};
-      pixel.ForEachTap([&](ptrdiff_t tap) {
-        for (int i = 0; i < vectors; ++i) {
-          const ptrdiff_t offset = pixel.image_offset + (tap * channels) + channel + (i * kLanes);
-          sums[i] += Keep(LoadPositions(positions + offset, lanes) == here, LoadPartial(dy + offset, lanes));
-        }
-      });
-      for (int i = 0; i < vectors; ++i) StorePartial(dx + pixel.target_offset + channel + (i * kLanes), sums[i], lanes);
-    });
+// Windows may overlap, so threads share out images and channels.
+void MaxPoolGradient(AxisSplit input, int output_pixels, const float* dy, const int32_t* positions, float* dx) {
+  constexpr int kTileChannels = 16;
+  const ptrdiff_t channels = input.inner;
+  const auto tiles = static_cast<int>(DivideRoundingUp(channels, kTileChannels));
+  ParallelItems(int64_t{input.outer} * tiles, int64_t{input.length} * kTileChannels, [=](int begin, int end) {
+    while (begin < end) {
+      const ptrdiff_t image = begin / tiles;
+      const int taken = std::min(end - begin, tiles - (begin % tiles));
+      const int first = begin % tiles * kTileChannels;
+      const int width = std::min<int>(taken * kTileChannels, channels - first);
+      float* target = dx + (image * input.length * channels) + first;
+      if (width == channels) std::fill_n(target, input.length * channels, 0.0F);
+      for (ptrdiff_t pixel = 0; pixel < input.length && width != channels; ++pixel) {
+        ForEachVector(width,
+                      [=](int i, int lanes) { StorePartial(target + (pixel * channels) + i, Constant(0), lanes); });
+      }
+      for (ptrdiff_t pixel = image * output_pixels; pixel < (image + 1) * output_pixels; ++pixel) {
+        const int32_t* winners = positions + (pixel * channels) + first;
+        const float* gradients = dy + (pixel * channels) + first;
+        // A window that is empty is so for every channel.
+        if (winners[0] < 0) continue;
+        for (int i = 0; i < width; ++i) target[(winners[i] * channels) + i] += gradients[i];
+      }
+      begin += taken;
+    }
   });
 }
 

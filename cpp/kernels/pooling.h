@@ -6,11 +6,12 @@
 
 #include "base/shape.h"
 #include "graph/primitives.h"
+#include "kernels/work.h"
 
 namespace ontrain::kernels {
 
-// Says which pixels of a source image each pixel of a target image draws on. Images are channels-last. Gradients
-// gather too, through the reversed window, so that every pixel has one writer.
+// Says which pixels of a source image each pixel of a target image draws on. Images are channels-last. A sum's
+// gradient gathers too, through the reversed window, so that every pixel has one writer.
 class Pooling {
  public:
   // From an input to its pooled output.
@@ -21,8 +22,6 @@ class Pooling {
   void Sum(const float* source, float* target) const;
   // Forward only. `positions` may be null.
   void Max(const float* x, float* y, int32_t* positions) const;
-  // Backward only.
-  void MaxGradient(const float* dy, const int32_t* positions, float* dx) const;
 
   // Source coordinates first, first + step, ...
   struct Taps {
@@ -48,5 +47,8 @@ class Pooling {
   // Images of lower rank have leading axes of size 1.
   std::array<Dimension, 3> axes_;
 };
+
+// `input` is images, pixels and channels.
+void MaxPoolGradient(AxisSplit input, int output_pixels, const float* dy, const int32_t* positions, float* dx);
 
 }  // namespace ontrain::kernels

@@ -23,6 +23,12 @@ inline Int4 Bits(Float4 value) { return __builtin_bit_cast(Int4, value); }
 inline Float4 FromBits(Int4 bits) { return __builtin_bit_cast(Float4, bits); }
 inline Float4 ToFloat(Int4 value) { return __builtin_convertvector(value, Float4); }
 
+// For constants in hot loops. V8 builds a constant vector anew at each use, in three instructions. A value that the
+// compiler cannot work out is made once, ahead of the loop.
+extern const int32_t kOpaqueZero;
+inline Int4 ConstantInt(int32_t value) { return SplatInt(value ^ kOpaqueZero); }
+inline Float4 Constant(float value) { return FromBits(ConstantInt(__builtin_bit_cast(int32_t, value))); }
+
 // Loads and stores need no alignment.
 inline Float4 Load(const float* source) {
   Float4 value;

@@ -53,7 +53,7 @@ std::vector<Doubles> Expected(const Case& test, const Floats& x, const Floats& d
 TEST(Pooling, MatchesPlainLoops) {
   const Case cases[] = {
       {{{2, 2}, {2, 2}, {1, 1}, {0, 0}}, {3, 15, 14, 32}, {3, 7, 7, 32}},
-      {{{3, 3}, {2, 2}, {1, 1}, {1, 1}}, {2, 20, 21, 23}, {2, 10, 11, 23}},
+      {{{3, 3}, {2, 2}, {1, 1}, {1, 1}}, {2, 30, 21, 23}, {2, 15, 11, 23}},
       {{{3}, {4}, {6}, {-1}}, {2, 40, 1}, {2, 12, 1}},
       {{{2}, {1}, {1}, {3}}, {1, 4, 2}, {1, 9, 2}},
       {{{2, 3, 2}, {1, 2, 3}, {2, 3, 1}, {1, 2, 0}}, {2, 5, 9, 6, 5}, {2, 4, 4, 2, 5}},
@@ -70,7 +70,10 @@ TEST(Pooling, MatchesPlainLoops) {
       Floats maxima(dy.size(), 9), max_dx(x.size(), 9), sums(dy.size(), 9), sum_dx(x.size(), 9);
       std::vector<int32_t> positions(dy.size());
       forward.Max(x.data(), maxima.data(), positions.data());
-      backward.MaxGradient(dy.data(), positions.data(), max_dx.data());
+      const auto images = static_cast<int>(test.input.front());
+      const auto channels = static_cast<int>(test.input.back());
+      MaxPoolGradient({images, static_cast<int>(x.size()) / images / channels, channels},
+                      static_cast<int>(dy.size()) / images / channels, dy.data(), positions.data(), max_dx.data());
       forward.Sum(x.data(), sums.data());
       backward.Sum(dy.data(), sum_dx.data());
       return std::vector{maxima, Floats(positions.begin(), positions.end()), max_dx, sums, sum_dx};

@@ -1,0 +1,7 @@
+#include "kernels/simd.h"
+
+namespace ontrain::simd {
+
+const int32_t kOpaqueZero = 0;
+
+}  // namespace ontrain::simd
