@@ -10,7 +10,10 @@ namespace {
 
 constexpr int64_t kFloatBytes = sizeof(float);
 
-const conv::Method& MethodFor(const ConvShape& shape) { return shape.depthwise() ? conv::kDepthwise : conv::kDirect; }
+const conv::Method& MethodFor(const ConvShape& shape) {
+  if (shape.depthwise()) return conv::kDepthwise;
+  return conv::SuitsWinograd(shape) ? conv::kWinograd : conv::kDirect;
+}
 
 }  // namespace
 

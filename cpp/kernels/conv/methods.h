@@ -38,5 +38,8 @@ struct Method {
 extern const Method kDirect;
 // One input and one output channel in each group.
 extern const Method kDepthwise;
+// Wide 3 by 3 layers, with 16 multiplications in place of 36.
+extern const Method kWinograd;
+bool SuitsWinograd(const ConvShape& shape);
 
 }  // namespace ontrain::kernels::conv

@@ -17,7 +17,7 @@ struct Blocking {
 };
 constexpr Blocking kCached = {.depth = 256, .columns = 240};
 constexpr Blocking kStreamed = {.depth = 8, .columns = 3072};
-constexpr int64_t kBlockRows = 48;
+constexpr int64_t kBlockRows = 96;
 constexpr int64_t kDepthUnit = 8;
 
 static_assert((kCached.depth + kSourceMargin) * (kCached.columns + kSourceMargin) <= kSourceScratch);

@@ -25,7 +25,7 @@ struct Stack {
   ptrdiff_t left_step;
   const float* right;
   ptrdiff_t right_step;
-  const float* right_end;
+  int depth;
   float* target;
   ptrdiff_t target_stride;
   const float* addend;
@@ -41,31 +41,57 @@ inline void Advance(const float*& pointer, ptrdiff_t step) {
   asm("" : "+r"(pointer));
 }
 
-// The loop over the depth is not unrolled: the compilers would hoist its loads, and spill the sums to make room.
+// The tallest tile whose sums and operands stay in registers.
+constexpr int TileHeight(int vectors, Registers registers) {
+  if (vectors == 1) return kMaxHeight;
+  return registers == Registers::k16 ? std::max(2, 9 / vectors) : std::min(kMaxHeight, 18 / vectors);
+}
+
+// One step of the depth. The shorter side of the tile is held in registers while the longer one passes.
 template <int kHeight, int kVectors>
+[[gnu::always_inline]] inline void AddStep(const float* const (&rows)[kHeight], int offset, const float* right,
+                                           Float4 (&sums)[kHeight][kVectors]) {
+  constexpr bool kWide = kVectors > kHeight;
+  for (int outer = 0; outer < (kWide ? kVectors : kHeight); ++outer) {
+    for (int inner = 0; inner < (kWide ? kHeight : kVectors); ++inner) {
+      const int i = kWide ? inner : outer;
+      const int j = kWide ? outer : inner;
+      sums[i][j] = simd::MultiplyAdd(simd::Splat(rows[i][offset]), simd::Load(right + (j * kLanes)), sums[i][j]);
+    }
+  }
+}
+
+// With kPacked, the left operand's rows are dense and the right one is a packed panel, so that several steps can share
+// the upkeep of the pointers. The test between them does more than end the loop: without it, compilers hoist the loads
+// of all the steps and spill the sums to make room.
+template <int kHeight, int kVectors, bool kPacked>
 [[gnu::always_inline]] inline void SumProducts(const Stack& stack, const float* left,
                                                Float4 (&sums)[kHeight][kVectors]) {
+  constexpr int kSteps = kPacked ? 4 : 1;
   const float* rows[kHeight];
   for (int i = 0; i < kHeight; ++i) rows[i] = left + (i * stack.left_stride);
   const float* right = stack.right;
+  int remaining = stack.depth;
 #pragma clang loop unroll(disable)
   do {
-    for (int i = 0; i < kHeight; ++i) {
-      const Float4 factor = simd::Splat(*rows[i]);
-      for (int j = 0; j < kVectors; ++j) {
-        sums[i][j] = simd::MultiplyAdd(factor, simd::Load(right + (j * kLanes)), sums[i][j]);
-      }
+#pragma clang loop unroll(full)
+    for (int step = 0; step < kSteps; ++step) {
+      AddStep(rows, step, right + (step * kPanelWidth), sums);
+      if (step + 1 == kSteps) break;
+      if (remaining == step + 1) return;
+      asm volatile("" : "+r"(remaining));
     }
-    for (int i = 0; i < kHeight; ++i) Advance(rows[i], stack.left_step);
-    Advance(right, stack.right_step);
-  } while (right != stack.right_end);
+    for (int i = 0; i < kHeight; ++i) Advance(rows[i], kPacked ? kSteps : stack.left_step);
+    Advance(right, kPacked ? kSteps * kPanelWidth : stack.right_step);
+    remaining -= kSteps;
+  } while (remaining != 0);
 }
 
-template <int kHeight, int kVectors>
+template <int kHeight, int kVectors, bool kPacked>
 void MultiplyTiles(const Stack& stack, int row, int end) {
   for (; row < end; row += kHeight) {
     Float4 sums[kHeight][kVectors] = {};
-    SumProducts(stack, stack.left + (row * stack.left_stride), sums);
+    SumProducts<kHeight, kVectors, kPacked>(stack, stack.left + (row * stack.left_stride), sums);
     if (stack.addend != nullptr) {
       for (int i = 0; i < kHeight; ++i) {
         const float* addend = stack.addend + ((row + i) * stack.addend_stride);
@@ -89,28 +115,34 @@ void MultiplyTiles(const Stack& stack, int row, int end) {
 
 using TileFunction = void (*)(const Stack&, int, int);
 
-template <size_t... kIndex>
-constexpr std::array<TileFunction, sizeof...(kIndex)> TileTable(std::index_sequence<kIndex...> /*indices*/) {
-  return {MultiplyTiles<(kIndex % kMaxHeight) + 1, (kIndex / kMaxHeight) + 1>...};
+// The tiles that have some number of vectors.
+struct TileFamily {
+  // By height, less one.
+  std::array<TileFunction, kMaxHeight> strided = {};
+  // At full height, by Registers.
+  std::array<TileFunction, 2> packed = {};
+};
+
+template <int kVectors, int... kLower>
+constexpr TileFamily FamilyOf(std::integer_sequence<int, kLower...> /*heights less one*/) {
+  return {{MultiplyTiles<kLower + 1, kVectors, false>...},
+          {MultiplyTiles<TileHeight(kVectors, Registers::k16), kVectors, true>,
+           MultiplyTiles<TileHeight(kVectors, Registers::k32), kVectors, true>}};
 }
 
-TileFunction TileOf(int height, int vectors) {
-  static constexpr auto kTiles = TileTable(std::make_index_sequence<size_t{kMaxHeight} * kPanelVectors>());
-  return kTiles[((vectors - 1) * kMaxHeight) + height - 1];
-}
-
-// The tallest tile whose sums and operands stay in registers.
-int TileHeight(int vectors, Registers registers) {
-  if (vectors == 1) return kMaxHeight;
-  if (registers == Registers::k32) return vectors <= 3 ? kMaxHeight : 4;
-  return std::max(2, 9 / vectors);
+template <int... kFewer>
+constexpr std::array<TileFamily, kPanelVectors> Families(std::integer_sequence<int, kFewer...> /*vectors less one*/) {
+  return {FamilyOf<kFewer + 1>(std::make_integer_sequence<int, TileHeight(kFewer + 1, Registers::k32)>())...};
 }
 
 void MultiplyStack(const Stack& stack, int rows, int vectors, Registers registers) {
+  static constexpr auto kFamilies = Families(std::make_integer_sequence<int, kPanelVectors>());
+  const TileFamily& family = kFamilies[vectors - 1];
   const int height = TileHeight(vectors, registers);
   const int rest = rows % height;
-  if (rows > rest) TileOf(height, vectors)(stack, 0, rows - rest);
-  if (rest > 0) TileOf(rest, vectors)(stack, rows - rest, rows);
+  const bool packed = stack.left_step == 1 && stack.right_step == kPanelWidth;
+  (packed ? family.packed[static_cast<int>(registers)] : family.strided[height - 1])(stack, 0, rows - rest);
+  if (rest > 0) family.strided[rest - 1](stack, rows - rest, rows);
 }
 
 Stack StackOf(const Matrix& left, const float* right, int64_t right_step, int depth, const Target& target) {
@@ -119,7 +151,7 @@ Stack StackOf(const Matrix& left, const float* right, int64_t right_step, int de
           static_cast<ptrdiff_t>(left.column_stride),
           right,
           static_cast<ptrdiff_t>(right_step),
-          right + (depth * right_step),
+          depth,
           target.data,
           static_cast<ptrdiff_t>(target.stride),
           target.addend,

@@ -6,11 +6,13 @@
 
 namespace ontrain::kernels::gemm {
 
-#ifndef PANEL
-#define PANEL 12
+// The columns of the right operand that one pass over the left one multiplies. Without a fused multiply-add, products
+// need registers of their own. The native build has the wider panels, so that its tests cover them.
+#if defined(__wasm_simd128__) && !defined(__wasm_relaxed_simd__)
+inline constexpr int kPanelWidth = 12;
+#else
+inline constexpr int kPanelWidth = 24;
 #endif
-// The columns of the right operand that one pass over the left one multiplies.
-inline constexpr int kPanelWidth = PANEL;
 // Every tile's height divides this.
 inline constexpr int kRowUnit = 12;
 
@@ -18,7 +20,6 @@ inline constexpr int kRowUnit = 12;
 struct Panels {
   const float* data = nullptr;
   int64_t panel_stride = kPanelWidth;
-  // Never zero.
   int64_t row_stride = 0;
 };
 

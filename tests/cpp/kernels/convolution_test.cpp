@@ -148,10 +148,10 @@ TEST(ConvolutionTest, ComputesCommonLayers) {
 }
 
 TEST(ConvolutionTest, ComputesWideThreeByThreeLayers) {
-  Check(Square(3, 1, 32, 36, Along(8, 3, 1, 1)));
-  Check(Square(3, 1, 34, 33, Along(7, 3, 1, 1)));
-  Check(Square(2, 1, 32, 32, Along(11, 3)));
-  Check(Square(2, 1, 32, 32, Along(7, 3, 1, 2)));
+  Check(Square(3, 1, 16, 20, Along(14, 3, 1, 1)));
+  Check(Square(1, 1, 74, 67, Along(7, 3, 1, 1)));
+  Check(Square(1, 1, 17, 18, Along(11, 3)));
+  Check({2, 1, 16, 16, {ConvAxis{}, Along(3, 3, 1, 2), ConvAxis{9, 5, 3, 1, 1, -1}}});
 }
 
 TEST(ConvolutionTest, ComputesDepthwiseLayers) {
@@ -189,7 +189,7 @@ TEST(ConvolutionTest, SumsNothingToZero) {
 
 TEST(ConvolutionTest, NeverClampsNanAway) {
   for (const ConvShape& shape :
-       {Square(1, 1, 2, 4, Along(5, 3)), Square(1, 8, 1, 1, Along(5, 3)), Square(4, 1, 32, 32, Along(10, 3))}) {
+       {Square(1, 1, 2, 4, Along(5, 3)), Square(1, 8, 1, 1, Along(5, 3)), Square(1, 1, 16, 16, Along(10, 3))}) {
     const Operands operands(shape);
     operands.x.data<float>()[0] = kNan;
     const Tensor y = Forward(shape, operands, nullptr, {0, 6});
