@@ -14,7 +14,9 @@
 
 namespace ontrain {
 
+namespace training {
 struct TrainingState;
+}  // namespace training
 
 struct SaveOptions {
   // With all else that resuming needs: the rate, the schedule, the random state and the loop's progress.
@@ -72,10 +74,10 @@ class CheckpointState {
   void DropBestWeights();
 
   // For the session.
-  [[nodiscard]] TrainingState& contents() const { return *contents_; }
+  [[nodiscard]] training::TrainingState& contents() const { return *contents_; }
 
  private:
-  std::unique_ptr<TrainingState> contents_;
+  std::unique_ptr<training::TrainingState> contents_;
 };
 
 }  // namespace ontrain

@@ -1,10 +1,10 @@
 #pragma once
 
-#include <memory>
 #include <string>
 #include <vector>
 
 #include "formats/onnx.h"
+#include "lowering/registry.h"
 #include "training/values.h"
 
 namespace ontrain {
@@ -22,12 +22,12 @@ struct ModelReport {
   // `trainable` says whether "all" includes it.
   std::vector<ParameterInfo> parameters;
   Names lora_targets;
-  // Every node that cannot run, or that has no gradient and lies between a weight and an output.
+  // Every node that cannot run.
   std::vector<UnsupportedNode> unsupported;
   std::vector<std::string> warnings;
 };
 
-// What training would make of a model. It needs no shapes, and no external data.
-ModelReport Inspect(onnx::Model model);
+// What training would make of a model. Without its external data, masks and tables there may pass for weights.
+ModelReport Inspect(onnx::Model model, const lowering::Registry& registry = lowering::Registry::Standard());
 
 }  // namespace ontrain

@@ -8,11 +8,20 @@
 #include <string_view>
 #include <vector>
 
+#include "training/values.h"
+
 // What a TrainingSession is told. Values are checked when it is created.
 namespace ontrain {
 
 class CheckpointState;
 class LoraAdapter;
+
+namespace lowering {
+class Registry;
+}  // namespace lowering
+namespace onnx {
+struct Model;
+}  // namespace onnx
 
 // Chooses parameters or layers, by name or by module.
 struct Pattern {
@@ -92,6 +101,8 @@ struct Trainable {
 enum class Pooling : uint8_t { kDefault, kFirst, kMean, kLast, kNone };
 
 struct HeadOptions {
+  bool operator==(const HeadOptions&) const = default;
+
   int64_t classes = 0;
   // Empty for the input of the linear layer behind the first output, or else that output.
   std::string from{};
@@ -125,6 +136,16 @@ struct TrainInfo {
   int num_of_trainable_ops = 0;
 };
 
+// For a model that comes with its training set-up, as ONNX Runtime's artifacts do.
+struct GivenSetup {
+  // Exactly these initializers are the parameters, in this order. Only `name` and `trainable` count.
+  std::vector<ParameterInfo> parameters{};
+  // For all but training passes, if not the model itself. Its parameters have the same names.
+  std::shared_ptr<const onnx::Model> eval_model{};
+  // Every BatchNormalization uses batch statistics in training, and its running variance follows the biased estimate.
+  bool ort_batch_norm = false;
+};
+
 struct TrainingOptions {
   // None: only Predict, Generate, Forward and Backward work.
   std::vector<LossOptions> losses{};
@@ -148,6 +169,11 @@ struct TrainingOptions {
   std::shared_ptr<CheckpointState> checkpoint_state{};
   // For new weights and Dropout. By default what SetSeed set, else a random one. A resumed run keeps its own.
   std::optional<uint64_t> seed{};
+
+  // By default the standard operators.
+  std::shared_ptr<const lowering::Registry> registry{};
+  // Replaces `trainable`, and excludes a head and LoRA.
+  std::optional<GivenSetup> given{};
 };
 
 // For sessions that are created afterwards.

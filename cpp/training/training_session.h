@@ -43,7 +43,7 @@ struct ExportOptions {
 // session usable. Not for several threads at once.
 class TrainingSession {
  public:
-  // The session shares the model's tensors and changes them: give it a model that nothing else uses.
+  // Takes over the model's tensors. Move it in: those that something else still holds are copied.
   TrainingSession(onnx::Model model, TrainingOptions options);
   // Reads external data from beside the file.
   TrainingSession(const std::string& model_path, TrainingOptions options);
@@ -107,6 +107,8 @@ class TrainingSession {
   // The encoder shares the weights: read it to its end before anything changes them.
   [[nodiscard]] Encoder ExportModelForInferencing(const ExportOptions& options = {}) const;
   void ExportModelForInferencing(const std::string& path, const ExportOptions& options = {}) const;
+  // A copy of the LoRA weights, and of a new head's.
+  [[nodiscard]] std::shared_ptr<LoraAdapter> ExportAdapter() const;
 
   // About the model.
 

@@ -34,7 +34,7 @@ struct StepResult {
 // One loss over some batches. Sums and counts add up across batches.
 struct LossSum {
   double sum = 0;
-  // The counted targets, or their class weights. Zero under a sum reduction.
+  // The counted targets, or their class weights.
   double count = 0;
   double weight = 1;
   // The loss is weight * (mean ? sum / count : sum), and zero if nothing was counted.

@@ -1,0 +1,90 @@
+#include "training/inspect.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "base/text.h"
+#include "lowering/analysis.h"
+#include "training/model/inputs.h"
+#include "training/model/linear_layers.h"
+#include "training/model/unmerge.h"
+#include "training/model/weight_rules.h"
+#include "training/model/weights.h"
+
+namespace ontrain {
+namespace training {
+namespace {
+
+// Several layers that read one fresh bias or scale were hardly meant to share it.
+Names MergedWeights(const std::vector<Weight>& weights, const GraphIndex& index) {
+  Names merged;
+  for (const Weight& weight : weights) {
+    if (weight.kind != Weight::Kind::kLearned || index.Readers(weight.name).size() < 2 || !IsUniform(weight.data)) continue;
+    const std::vector<Reader>& readers = index.Readers(weight.name);
+    const auto elsewhere = [&](const Reader& reader) { return reader.position != readers[0].position; };
+    if (std::any_of(readers.begin(), readers.end(), elsewhere)) merged.push_back(weight.name);
+  }
+  return merged;
+}
+
+bool IsCopyOfTable(const Tensor& table, const LinearNode& linear, const Tensor& matrix) {
+  constexpr int64_t kSamples = 256;
+  if (!table.has_data() || !matrix.has_data() || table.shape() != Shape{linear.outputs, linear.inputs}) return false;
+  for (int64_t i = 0; i < table.size(); i += 1 + (table.size() / kSamples)) {
+    const int64_t j = linear.stored_transposed ? i : ((i % linear.inputs) * linear.outputs) + (i / linear.inputs);
+    if (table.data<float>()[i] != matrix.data<float>()[j]) return false;
+  }
+  return true;
+}
+
+void WarnOfUntied(const std::vector<Weight>& weights, const LinearNode& projection, const GraphIndex& index,
+                  std::vector<std::string>& warnings) {
+  for (const Weight& table : weights) {
+    const std::vector<Reader>& readers = index.Readers(table.name);
+    const auto gathers = [](const Reader& reader) { return reader.node->op_type == "Gather"; };
+    if (table.kind != Weight::Kind::kLearned || table.name == projection.weight ||
+        std::none_of(readers.begin(), readers.end(), gathers) ||
+        !IsCopyOfTable(table.data, projection, index.Constant(projection.weight)->data)) {
+      continue;
+    }
+    warnings.push_back(Text("The exporter untied the embedding \"", table.name, "\" from the output projection \"",
+                            projection.weight, "\": the two copies train separately."));
+  }
+}
+
+ModelReport Report(onnx::Model& model, const lowering::Registry& registry) {
+  ModelReport report;
+  for (lowering::Blocker& blocker : lowering::FindBlockers(model, registry)) {
+    report.unsupported.push_back({std::move(blocker.op), std::move(blocker.node), std::move(blocker.reason)});
+  }
+  report.inputs = FedInputs(model.graph);
+  report.outputs = model.graph.outputs;
+  const Names split = Unmerge(model);
+  std::vector<Weight> weights = FindWeights(model, registry);
+  for (Weight& weight : weights) {
+    weight.trainable = weight.kind == Weight::Kind::kLearned;
+    if (weight.trainable || weight.kind == Weight::Kind::kStatistic) report.parameters.push_back(weight.Describe());
+  }
+
+  const GraphIndex index(model.graph);
+  if (!split.empty()) {
+    report.warnings.push_back(Text("The exporter merged equal tensors through Identity nodes: ", Quoted(split),
+                                   ". Each is a parameter of its own again."));
+  }
+  if (const Names merged = MergedWeights(weights, index); !merged.empty()) {
+    report.warnings.push_back(Text("Several layers read ", Quoted(merged), ", so they will train as one. The exporter "
+                                   "has probably merged equal, fresh biases or scales: randomise them before exporting."));
+  }
+  for (const LinearLayer& layer : FindLinearLayers(model.graph)) {
+    report.lora_targets.push_back(layer.module);
+    if (layer.is_output_projection && !layer.node.quantized) WarnOfUntied(weights, layer.node, index, report.warnings);
+  }
+  return report;
+}
+
+}  // namespace
+}  // namespace training
+
+ModelReport Inspect(onnx::Model model, const lowering::Registry& registry) { return training::Report(model, registry); }
+
+}  // namespace ontrain

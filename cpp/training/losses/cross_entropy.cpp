@@ -1,0 +1,182 @@
+#include <algorithm>
+#include <cmath>
+#include <optional>
+
+#include "base/error.h"
+#include "graph/ops.h"
+#include "training/checked_options.h"
+#include "training/losses/logits.h"
+#include "training/losses/loss.h"
+
+namespace ontrain::training {
+namespace {
+
+struct Scores {
+  // In the output's shape.
+  Value logits;
+  int axis = 0;
+  bool from_softmax = false;
+};
+
+Scores FindScores(const LossRequest& request) {
+  const LossOptions& loss = request.options;
+  const int rank = request.output.rank();
+  const bool causal = loss.type == LossType::kCausalLm;
+  const int64_t wanted = loss.axis.value_or(rank <= 3 || causal || loss.per_sample ? -1 : 1);
+  if (rank < (causal ? 2 : 1) || wanted < -rank || wanted >= rank || request.output.dim(wanted) == 0) {
+    Fail(ErrorCode::kInvalidArgument, LossName(loss.type), " finds no classes on axis ", wanted, " of the output \"",
+         request.output_name, "\" ", request.output.shape(), ".");
+  }
+  const int axis = NormalizeAxis(wanted, rank);
+  const std::optional<SoftmaxLogits> softmax = BehindSoftmax(request.output);
+  if (!softmax) return {request.output, axis, false};
+  const int normalized = softmax->axis.value_or(axis);
+  if (loss.axis && normalized != axis) {
+    Fail(ErrorCode::kInvalidArgument, "The loss's axis is ", axis, ", but the output \"", request.output_name,
+         "\" is a softmax over axis ", normalized, ".");
+  }
+  return {softmax->logits, normalized, true};
+}
+
+// [classes], or a scalar 1.
+Value ClassWeights(const LossRequest& request, int64_t classes) {
+  const std::vector<float>& weights = request.options.class_weights;
+  Graph& graph = request.output.graph();
+  if (weights.empty()) return graph.Float(1);
+  if (std::ssize(weights) != classes) {
+    Fail(ErrorCode::kInvalidArgument, "There are ", weights.size(), " classWeights, but the output \"",
+         request.output_name, "\" has ", classes, " classes.");
+  }
+  return graph.Constant(Tensor::FromFloats({classes}, weights));
+}
+
+Value BestClasses(Value rows) { return Squeeze(TopPositions(rows, 1, 1, true), 1); }
+
+// Zero where the weight is, even if the logarithm is -infinity.
+Value WeightedSum(Value weights, Value logarithms) {
+  const Value zero = weights.graph().Float(0);
+  return SumAll(weights * Select(Equal(weights, zero), zero, logarithms));
+}
+
+LossTerm AddSoftLoss(Draft& draft, const LossRequest& request, const Scores& scores, Value scale) {
+  const LossOptions& loss = request.options;
+  const Value rows = AsMatrix(MoveAxis(scores.logits, scores.axis, -1));
+  const Value given = AsMatrix(MoveAxis(draft.Extra(DataType::kFloat32, scores.logits.shape()), scores.axis, -1));
+  const int64_t classes = rows.dim(1);
+  const Value target = (given * (1 - loss.label_smoothing)) + (loss.label_smoothing / static_cast<double>(classes));
+  Value logarithms = LogSoftmax(rows, 1);
+  if (loss.per_sample && scores.from_softmax) logarithms = Clamp(logarithms, {.low = std::log(1e-20F)});
+  const int64_t count = loss.per_sample && scores.logits.rank() > 1 ? scores.logits.dim(0) : rows.dim(0);
+  LossTerm term{{false, scores.logits.shape(), classes, count, rows.dim(0)},
+                WeightedSum(target * ClassWeights(request, classes), logarithms) * -scale};
+  if (request.accuracy) term.correct = SumAll(Cast(Equal(BestClasses(rows), BestClasses(given)), DataType::kInt64));
+  if (request.gradient) draft.goals.seeds.push_back({term.sum, draft.graph.Float(1)});
+  return term;
+}
+
+struct Labels {
+  [[nodiscard]] Labels Rows(int64_t start, int64_t count) const {
+    return {Slice(classes, 0, start, count), Slice(kept, 0, start, count), class_weights, scale};
+  }
+
+  Value classes;
+  Value kept;
+  Value class_weights;
+  Value scale;
+};
+
+void AddTo(Value& total, Value part) { total = total ? total + part : part; }
+
+// Adds some rows to the term, and gives the gradient of their logits.
+Value AddRows(const LossRequest& request, Value logits, const Labels& labels, LossTerm& term) {
+  if (request.accuracy) {
+    const Value right = And(Equal(BestClasses(logits), labels.classes), Cast(labels.kept, DataType::kBool));
+    AddTo(term.correct, SumAll(Cast(right, DataType::kInt64)));
+  }
+  const double smoothing = request.options.label_smoothing;
+  const Value shares = labels.kept * labels.scale;
+  const bool weighted = labels.class_weights.rank() > 0;
+  const Value weights = weighted ? shares * Gather(labels.class_weights, labels.classes, 0) : shares;
+  // Before the fused kernel, which can then take over the logits' memory.
+  const Value logarithms = smoothing > 0 ? LogSoftmax(logits, 1) : Value();
+  const CrossEntropyRows rows = CrossEntropy(logits, labels.classes, weights * (1 - smoothing));
+  AddTo(term.sum, SumAll(rows.loss));
+  if (!logarithms) return rows.gradient;
+
+  const Value class_shares = labels.class_weights * (smoothing / static_cast<double>(logits.dim(1)));
+  const Value spread = Unsqueeze(shares, 1) * class_shares;
+  term.sum = term.sum - WeightedSum(spread, logarithms);
+  const Value total = Unsqueeze(shares, 1) * SumAll(BroadcastTo(class_shares, {logits.dim(1)}));
+  return Select(Cast(Unsqueeze(labels.kept, 1), DataType::kBool), rows.gradient + (Exp(logarithms) * total) - spread,
+                logits.graph().Float(0));
+}
+
+// The logits of a language model outweigh all its other activations. So they are made only for the rows that count,
+// a chunk at a time, and each chunk's gradient goes straight back to the hidden states.
+void AddInChunks(Draft& draft, const LossRequest& request, const Projection& projection, const Labels& labels,
+                 LossTerm& term) {
+  constexpr int64_t kChunkElements = int64_t{1} << 23;
+  constexpr int64_t kFewestRows = 64;
+  const int64_t count = term.layout.picked_rows;
+  const int64_t chunks = DivideRoundingUp(count, std::max(kFewestRows, kChunkElements / term.layout.classes));
+  const int64_t chunk_rows = DivideRoundingUp(count, chunks);
+  const Value hidden = Gather(projection.hidden(), draft.Extra(DataType::kInt64, {count}), 0);
+  const Value weight = projection.weight();
+  const bool trains_weight = request.gradient && weight && draft.Trains(weight);
+  std::vector<Value> hidden_gradients;
+  Value weight_gradient;
+  for (int64_t start = 0; start < count; start += chunk_rows) {
+    const int64_t size = std::min(chunk_rows, count - start);
+    const Value chunk = Slice(hidden, 0, start, size);
+    const Value gradient = AddRows(request, projection.Apply(chunk), labels.Rows(start, size), term);
+    if (request.gradient) hidden_gradients.push_back(projection.Back(gradient));
+    if (trains_weight) AddTo(weight_gradient, MatMul(SwapAxes(chunk, 0, 1), gradient));
+  }
+  if (request.gradient) draft.goals.seeds.push_back({hidden, term.early.emplace_back(Concat(hidden_gradients, 0))});
+  if (trains_weight) draft.goals.seeds.push_back({weight, term.early.emplace_back(weight_gradient)});
+}
+
+std::optional<Projection> ProjectionToFuse(const LossRequest& request, const Scores& scores) {
+  if (request.picked_rows == 0 || scores.axis != scores.logits.rank() - 1) return {};
+  const std::optional<Projection> projection = Projection::Behind(scores.logits);
+  if (!projection || !projection->weight()) return projection;
+  // A weight that is computed from parameters needs the general gradient.
+  const Node& source = projection->weight().base().node();
+  return source.is_leaf() || source.constant ? projection : std::nullopt;
+}
+
+LossTerm AddIndexLoss(Draft& draft, const LossRequest& request, const Scores& scores, const Shape& shape, Value scale) {
+  const std::optional<Projection> projection = ProjectionToFuse(request, scores);
+  const int64_t classes = scores.logits.dim(scores.axis);
+  LossTerm term{{true, shape, classes, shape.empty() ? 1 : shape[0], 0, projection ? request.picked_rows : 0}, {}};
+  const Shape rows = {projection ? request.picked_rows : ElementCount(shape)};
+  const Labels labels{draft.Extra(DataType::kInt64, rows), draft.Extra(DataType::kFloat32, rows),
+                      ClassWeights(request, classes), scale};
+  if (projection) {
+    AddInChunks(draft, request, *projection, labels, term);
+    return term;
+  }
+  const Value logits = AsMatrix(MoveAxis(scores.logits, scores.axis, -1));
+  const Value gradient = AddRows(request, logits, labels, term);
+  if (request.gradient) draft.goals.seeds.push_back({logits, gradient});
+  return term;
+}
+
+}  // namespace
+
+LossTerm AddCrossEntropy(Draft& draft, const LossRequest& request, Value scale) {
+  const Scores scores = FindScores(request);
+  const Shape& shape = scores.logits.shape();
+  Shape index_shape = shape;
+  index_shape.erase(index_shape.begin() + scores.axis);
+  if (request.target_shape == nullptr || EqualButForUnitAxes(*request.target_shape, index_shape)) {
+    return AddIndexLoss(draft, request, scores, index_shape, scale);
+  }
+  if (request.options.type == LossType::kCausalLm) FailOnTargetShape(request, Text("token ids ", index_shape));
+  if (!EqualButForUnitAxes(*request.target_shape, shape)) {
+    FailOnTargetShape(request, Text("class indices ", index_shape, " or probabilities ", shape));
+  }
+  return AddSoftLoss(draft, request, scores, scale);
+}
+
+}  // namespace ontrain::training

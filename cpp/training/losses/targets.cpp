@@ -1,0 +1,110 @@
+#include "training/losses/targets.h"
+
+#include <algorithm>
+#include <cmath>
+#include <utility>
+
+#include "base/error.h"
+
+namespace ontrain::training {
+namespace {
+
+std::vector<int64_t> ReadLabels(const LossOptions& loss, const Tensor& target) {
+  if (target.type() == DataType::kFloat32) {
+    for (const float label : target.values<float>()) {
+      if (label == std::floor(label)) continue;
+      Fail(ErrorCode::kInvalidArgument, "The target \"", loss.target, "\" has the shape of class indices, but holds ",
+           label, ". Soft targets need the shape of the output.");
+    }
+  }
+  return target.ToInts();
+}
+
+// Each position predicts the next one's label, if neither is masked.
+void ShiftLabels(const LossOptions& loss, const Shape& shape, const Tensor* mask, std::vector<int64_t>& labels) {
+  if (labels.empty()) return;
+  const auto length = static_cast<size_t>(shape.back());
+  const size_t rows = labels.size() / length;
+  const std::vector<int64_t> kept = mask != nullptr ? mask->ToInts() : std::vector<int64_t>();
+  // With a past, the mask begins before the labels do.
+  const size_t width = mask != nullptr && mask->rank() > 0 ? static_cast<size_t>(mask->shape().back()) : 0;
+  if (mask != nullptr && (width < length || kept.size() != rows * width)) {
+    Fail(ErrorCode::kInvalidArgument, "The attention_mask has the shape ", mask->shape(), ", but the target \"",
+         loss.target, "\" has ", shape, ".");
+  }
+  for (size_t i = 0; i < labels.size(); ++i) {
+    const size_t at = (((i / length) + 1) * width) - length + (i % length);
+    const bool counts = (i + 1) % length != 0 && (mask == nullptr || (kept[at] != 0 && kept[at + 1] != 0));
+    labels[i] = counts ? labels[i + 1] : loss.ignore_index;
+  }
+}
+
+void LayOutLabels(const LossOptions& loss, const TargetLayout& layout, const std::vector<int64_t>& labels,
+                  Targets& targets) {
+  const bool picks = layout.picked_rows > 0;
+  const Shape shape = {picks ? layout.picked_rows : std::ssize(labels)};
+  const Tensor classes = Tensor::Zeros(DataType::kInt64, shape);
+  const Tensor kept = Tensor::Zeros(DataType::kFloat32, shape);
+  const Tensor rows = picks ? Tensor::Zeros(DataType::kInt64, shape) : Tensor();
+  for (int64_t i = 0; i < std::ssize(labels); ++i) {
+    const int64_t label = labels[i];
+    if (label == loss.ignore_index) continue;
+    if (label < 0 || label >= layout.classes) {
+      Fail(ErrorCode::kInvalidArgument, "The target \"", loss.target, "\" has the label ", label,
+           ", which is out of range: the model has ", layout.classes, " classes, 0 to ", layout.classes - 1, ", and ",
+           loss.ignore_index, " is ignored.");
+    }
+    const int64_t row = picks ? targets.predictions : i;
+    classes.data<int64_t>()[row] = label;
+    kept.data<float>()[row] = 1;
+    if (picks) rows.data<int64_t>()[row] = i;
+    ++targets.predictions;
+    targets.count += loss.class_weights.empty() ? 1 : loss.class_weights[label];
+  }
+  if (loss.per_sample) targets.count = static_cast<double>(layout.count);
+  targets.tensors.insert(targets.tensors.end(), {classes, kept});
+  if (picks) targets.tensors.push_back(rows);
+}
+
+}  // namespace
+
+Targets ReadTargets(const LossOptions& loss, const TargetLayout& layout, const Tensor* target, const Tensor* mask) {
+  Targets targets;
+  targets.tensors.emplace_back(DataType::kFloat32, Shape{});
+  if (target != nullptr && !target->has_data()) {
+    Fail(ErrorCode::kInvalidArgument, "The target \"", loss.target, "\" has no data.");
+  }
+  if (target != nullptr && layout.indices) {
+    std::vector<int64_t> labels = ReadLabels(loss, *target);
+    if (loss.type == LossType::kCausalLm) ShiftLabels(loss, layout.shape, mask, labels);
+    LayOutLabels(loss, layout, labels, targets);
+    return targets;
+  }
+  targets.count = static_cast<double>(layout.count);
+  targets.predictions = layout.predictions;
+  if (target == nullptr) return targets;
+  const bool floats = target->type() == DataType::kFloat32;
+  targets.tensors.push_back(floats ? *target : Tensor::FromFloats(layout.shape, target->ToFloats()));
+  return targets;
+}
+
+int64_t RowsToPick(const LossOptions& loss, const Tensor& target, const Tensor* mask) {
+  constexpr int64_t kStep = 32;
+  if (!target.has_data()) return target.size();
+  const std::vector<int64_t> labels = target.ToInts();
+  const bool masked = mask != nullptr && mask->has_data() && mask->size() == target.size();
+  const std::vector<int64_t> kept = masked ? mask->ToInts() : std::vector<int64_t>();
+  int64_t count = 0;
+  for (size_t i = 0; i < labels.size(); ++i) {
+    if (labels[i] != loss.ignore_index && (!masked || kept[i] != 0)) ++count;
+  }
+  return std::min(RoundUp(std::max<int64_t>(count, 1), kStep), target.size());
+}
+
+bool EqualButForUnitAxes(Shape a, Shape b) {
+  std::erase(a, 1);
+  std::erase(b, 1);
+  return a == b;
+}
+
+}  // namespace ontrain::training

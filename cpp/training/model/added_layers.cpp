@@ -1,0 +1,73 @@
+#include "training/model/added_layers.h"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+
+#include "training/own_properties.h"
+
+namespace ontrain::training {
+namespace {
+
+constexpr std::array<std::string_view, 5> kPoolings = {"default", "first", "mean", "last", "none"};
+
+std::optional<HeadOptions> ReadHead(const Properties& properties) {
+  const std::optional<int64_t> classes = OwnCount(properties, "head.classes");
+  if (!classes) return {};
+  if (*classes == 0) FailOnProperty("head.classes");
+  const auto* pool = std::find(kPoolings.begin(), kPoolings.end(), OwnText(properties, "head.pool").value_or(""));
+  if (pool == kPoolings.end()) FailOnProperty("head.pool");
+  return HeadOptions{*classes, OwnText(properties, "head.from").value_or(""),
+                     static_cast<Pooling>(pool - kPoolings.begin())};
+}
+
+}  // namespace
+
+void LoraSettings::Check(ErrorCode code) const {
+  constexpr int64_t kLargestRank = int64_t{1} << 16;
+  if (rank < 1 || rank > kLargestRank) Fail(code, "LoRA's rank must be from 1 to ", kLargestRank, ", not ", rank, ".");
+  if (!std::isfinite(alpha) || alpha <= 0) Fail(code, "LoRA's alpha must be a positive number, not ", alpha, ".");
+  if (std::isnan(dropout) || dropout < 0 || dropout >= 1) {
+    Fail(code, "LoRA's dropout must be at least 0 and less than 1, not ", dropout, ".");
+  }
+}
+
+std::string AddedLayers::Describe() const {
+  Properties properties;
+  WriteTo(properties);
+  std::string text;
+  for (const auto& [key, value] : properties) {
+    const auto* number = std::get_if<int64_t>(&value);
+    text += Text(key, "=", number != nullptr ? Text(*number) : std::get<std::string>(value), "\n");
+  }
+  return text;
+}
+
+void AddedLayers::WriteTo(Properties& properties) const {
+  if (head) {
+    SetOwn(properties, "head.classes", head->classes);
+    SetOwn(properties, "head.from", head->from);
+    SetOwn(properties, "head.pool", std::string(kPoolings.at(static_cast<size_t>(head->pool))));
+  }
+  for (const LoraSettings& layer : lora) {
+    SetOwn(properties, "lora.rank." + layer.module, layer.rank);
+    SetOwn(properties, "lora.alpha." + layer.module, ExactText(layer.alpha));
+    if (layer.dropout != 0) SetOwn(properties, "lora.dropout." + layer.module, ExactText(layer.dropout));
+  }
+}
+
+AddedLayers AddedLayers::ReadFrom(const Properties& properties) {
+  AddedLayers added{ReadHead(properties), {}};
+  const std::string prefix = Text(kOwnPrefix, "lora.rank.");
+  for (const auto& [key, value] : properties) {
+    if (!key.starts_with(prefix)) continue;
+    const std::string module = key.substr(prefix.size());
+    added.lora.push_back({module, OwnCount(properties, "lora.rank." + module).value_or(0),
+                          OwnReal(properties, "lora.alpha." + module).value_or(0),
+                          OwnReal(properties, "lora.dropout." + module).value_or(0)});
+    added.lora.back().Check(ErrorCode::kInvalidCheckpoint);
+  }
+  return added;
+}
+
+}  // namespace ontrain::training

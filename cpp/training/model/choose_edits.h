@@ -1,0 +1,23 @@
+#pragma once
+
+#include <optional>
+
+#include "formats/onnx.h"
+#include "lowering/registry.h"
+#include "training/model/edits.h"
+#include "training/options.h"
+
+namespace ontrain::training {
+
+// The head that the options ask for. What they leave open comes from their adapter or their checkpoint.
+std::optional<HeadOptions> ChooseHead(const TrainingOptions& options);
+// Likewise the LoRA layers. Fails if the model has tensors of their names already.
+std::vector<LoraLayer> ChooseLora(const onnx::Model& model, const TrainingOptions& options);
+
+// Renames what the file calls by the names of a head's parameters.
+void MakeRoomForHead(onnx::Model& model);
+
+// One error for all that cannot run, if the wanted values need any of it.
+void RefuseBlockers(const onnx::Model& model, const lowering::Registry& registry, const Names& wanted);
+
+}  // namespace ontrain::training

@@ -1,0 +1,85 @@
+#include "training/model/edits.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "base/random.h"
+#include "training/model/inputs.h"
+
+namespace ontrain::training {
+namespace {
+
+// torch.nn.Linear's distribution, for a layer with so many inputs.
+Tensor Uniform(uint64_t seed, const std::string& name, const Shape& shape, int64_t inputs) {
+  Tensor tensor(DataType::kFloat32, shape);
+  const uint64_t key = MixKey(seed, name);
+  const float bound = 1 / std::sqrt(static_cast<float>(inputs));
+  uint64_t counter = 0;
+  for (float& value : tensor.values<float>()) value = ((2 * RandomUniform(key, counter++)) - 1) * bound;
+  return tensor;
+}
+
+}  // namespace
+
+AddedLayers Edits::Settings() const {
+  AddedLayers added;
+  if (head) added.head = head->settings;
+  for (const LoraLayer& layer : lora) added.lora.push_back(layer.settings);
+  return added;
+}
+
+std::vector<ParameterInfo> Edits::Parameters() const {
+  std::vector<ParameterInfo> parameters;
+  for (const LoraLayer& layer : lora) {
+    parameters.push_back({layer.settings.a_name(), layer.settings.module, layer.a_shape(), true});
+    parameters.push_back({layer.settings.b_name(), layer.settings.module, layer.b_shape(), true});
+  }
+  if (head) {
+    parameters.push_back({kHeadWeight, "head", {head->settings.classes, head->features}, true});
+    parameters.push_back({kHeadBias, "head", {head->settings.classes}, true});
+  }
+  return parameters;
+}
+
+std::vector<Tensor> Edits::InitialValues(uint64_t seed) const {
+  std::vector<Tensor> values;
+  for (const LoraLayer& layer : lora) {
+    values.push_back(Uniform(seed, layer.settings.a_name(), layer.a_shape(), layer.base.inputs));
+    values.push_back(Tensor::Zeros(DataType::kFloat32, layer.b_shape()));
+  }
+  if (head) {
+    values.push_back(Uniform(seed, kHeadWeight, {head->settings.classes, head->features}, head->features));
+    values.push_back(Uniform(seed, kHeadBias, {head->settings.classes}, head->features));
+  }
+  return values;
+}
+
+Feeds Edits::ValuesIn(const Feeds& adapter) const {
+  const std::vector<ParameterInfo> parameters = Parameters();
+  Feeds values;
+  for (size_t i = 0; i < parameters.size(); ++i) {
+    const ParameterInfo& parameter = parameters[i];
+    const std::string name =
+        i / 2 < lora.size() ? lora[i / 2].saved_as + parameter.name.substr(parameter.module.size()) : parameter.name;
+    const Tensor* value = FindTensor(adapter, name);
+    if (value == nullptr) continue;
+    if (value->shape() != parameter.dims && !IsSmallerHead(name, value->shape(), parameter.dims)) {
+      Fail(ErrorCode::kInvalidCheckpoint, "The adapter was made for another model: its \"", name, "\" has the shape ",
+           value->shape(), ", where this one needs ", parameter.dims, ".");
+    }
+    values.push_back({parameter.name, *value});
+  }
+  return values;
+}
+
+void Edits::ApplyTo(onnx::Model& model, LoraForm form) const {
+  AddLora(model, lora, form, lora_prefix);
+  if (head) AddHead(model, *head, head_prefix);
+}
+
+bool IsSmallerHead(const std::string& name, const Shape& smaller, const Shape& shape) {
+  return (name == kHeadWeight || name == kHeadBias) && !shape.empty() && smaller.size() == shape.size() &&
+         smaller[0] < shape[0] && std::equal(smaller.begin() + 1, smaller.end(), shape.begin() + 1);
+}
+
+}  // namespace ontrain::training

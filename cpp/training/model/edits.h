@@ -1,0 +1,38 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "formats/onnx.h"
+#include "training/model/added_layers.h"
+#include "training/model/head.h"
+#include "training/model/lora.h"
+#include "training/values.h"
+
+namespace ontrain::training {
+
+// Added layers, fitted to one model.
+struct Edits {
+  [[nodiscard]] bool empty() const { return !head && lora.empty(); }
+  [[nodiscard]] AddedLayers Settings() const;
+  // The new parameters, without prefixes: A and B of each layer, then the head's weight and bias.
+  [[nodiscard]] std::vector<ParameterInfo> Parameters() const;
+  // Their first values, as PEFT and PyTorch draw them.
+  [[nodiscard]] std::vector<Tensor> InitialValues(uint64_t seed) const;
+  // Those of them that an adapter has, under the model's names. Fails if a shape differs, but for a smaller head's.
+  [[nodiscard]] Feeds ValuesIn(const Feeds& adapter) const;
+  void ApplyTo(onnx::Model& model, LoraForm form) const;
+
+  std::optional<HeadLayout> head;
+  std::vector<LoraLayer> lora;
+  // Keep the tensors of an adapter apart from the session's.
+  std::string head_prefix;
+  std::string lora_prefix;
+};
+
+// Whether a tensor of a head with fewer classes can fill the leading rows of one with `shape`.
+bool IsSmallerHead(const std::string& name, const Shape& smaller, const Shape& shape);
+
+}  // namespace ontrain::training

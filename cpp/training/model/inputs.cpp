@@ -1,0 +1,252 @@
+#include "training/model/inputs.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "base/error.h"
+#include "training/model/graph_tools.h"
+
+namespace ontrain::training {
+namespace {
+
+using Input = ModelInputs::Input;
+using Role = ModelInputs::Role;
+
+// The free axis that its symbol calls a sequence, or else the last free one.
+int TimeAxis(const std::vector<onnx::Dimension>& dims) {
+  int axis = -1;
+  for (int i = 1; i < std::ssize(dims); ++i) {
+    if (dims[i].size >= 0) continue;
+    if (dims[i].symbol.find("seq") != std::string::npos) return i;
+    axis = i;
+  }
+  return axis;
+}
+
+Role RoleOf(const Input& input) {
+  const std::string& name = input.name;
+  const size_t rank = input.dims ? input.dims->size() : 2;
+  if (name == kAttentionMask && rank == 2) return Role::kMask;
+  if (name == "token_type_ids" && rank == 2) return Role::kTokenTypes;
+  if (name == kPositionIds && rank == 2) return Role::kPositions;
+  if (name == "use_cache_branch") return Role::kCacheSwitch;
+  if (name == "num_logits_to_keep") return Role::kLogitsToKeep;
+  const bool past = name.starts_with("past") && rank > 3 && TimeAxis(*input.dims) >= 0;
+  return past ? Role::kPast : Role::kPlain;
+}
+
+std::string Spell(const std::vector<onnx::Dimension>& dims) {
+  std::string text = "[";
+  for (const onnx::Dimension& dim : dims) {
+    if (text.size() > 1) text += ", ";
+    text += dim.size >= 0 ? Text(dim.size) : Text(dim.symbol.empty() ? "?" : dim.symbol);
+  }
+  return text + "]";
+}
+
+void CheckShape(const Input& input, const Shape& shape) {
+  if (!input.dims) return;
+  const auto fits = [](const onnx::Dimension& dim, int64_t size) { return dim.size < 0 || dim.size == size; };
+  const std::vector<onnx::Dimension>& dims = *input.dims;
+  if (std::equal(dims.begin(), dims.end(), shape.begin(), shape.end(), fits)) return;
+  const bool only_batch = !dims.empty() && !shape.empty() &&
+                          std::equal(dims.begin() + 1, dims.end(), shape.begin() + 1, shape.end(), fits);
+  Fail(ErrorCode::kInvalidArgument, "The input \"", input.name, "\" has the shape ", shape, ", but the model takes ",
+       Spell(dims), ".",
+       only_batch ? " Its batch size is fixed: fit and evaluate cut batches to suit it, or export it with a dynamic "
+                    "batch axis."
+                  : "");
+}
+
+Tensor Convert(const Input& input, const Tensor& feed) {
+  if (!feed.has_data()) return Tensor::Placeholder(input.type, feed.shape());
+  if (feed.type() == input.type && input.type != DataType::kBool) return feed;
+  const bool wants_float = input.type == DataType::kFloat32;
+  if (input.role != Role::kMask && wants_float != (feed.type() == DataType::kFloat32)) {
+    Fail(ErrorCode::kInvalidArgument, "The input \"", input.name, "\" is ", NameOf(feed.type()),
+         ", but the model takes ", NameOf(input.type), ".");
+  }
+  const std::vector<int64_t> values = feed.ToInts();
+  Tensor converted = Tensor::FromInts(feed.shape(), values, input.type);
+  if (IsInteger(input.type) && SizeOf(input.type) <= SizeOf(feed.type()) && converted.ToInts() != values) {
+    Fail(ErrorCode::kInvalidArgument, "The input \"", input.name, "\" has values that the model's ", NameOf(input.type),
+         " cannot hold.");
+  }
+  return converted;
+}
+
+// What the omitted inputs follow from.
+struct Sequences {
+  int64_t batch = 0;
+  int64_t length = 0;
+  int64_t past = 0;
+  bool has_data = true;
+  const Tensor* mask = nullptr;
+};
+
+Tensor Filled(const Input& input, const Shape& shape, int64_t value, bool has_data = true) {
+  if (!has_data) return Tensor::Placeholder(input.type, shape);
+  return Tensor::FromInts(shape, std::vector<int64_t>(static_cast<size_t>(ElementCount(shape)), value), input.type);
+}
+
+// Each token's position is the number of unmasked tokens before it.
+Tensor Positions(const Input& input, const Sequences& sequences) {
+  const Shape shape = {sequences.batch, sequences.length};
+  if (!sequences.has_data) return Tensor::Placeholder(input.type, shape);
+  const int64_t total = sequences.past + sequences.length;
+  const bool masked = sequences.mask != nullptr && sequences.mask->shape() == Shape{sequences.batch, total};
+  const std::vector<int64_t> mask = masked ? sequences.mask->ToInts() : std::vector<int64_t>();
+  std::vector<int64_t> positions;
+  for (int64_t row = 0; row < sequences.batch; ++row) {
+    int64_t seen = 0;
+    for (int64_t i = 0; i < total; ++i) {
+      if (mask.empty() || mask[(row * total) + i] != 0) ++seen;
+      if (i >= sequences.past) positions.push_back(std::max<int64_t>(seen - 1, 0));
+    }
+  }
+  return Tensor::FromInts(shape, positions, input.type);
+}
+
+std::optional<Tensor> Fill(const Input& input, const Sequences& sequences) {
+  const Shape single(input.dims ? input.dims->size() : 1, 1);
+  switch (input.role) {
+    case Role::kMask:
+      return Filled(input, {sequences.batch, sequences.past + sequences.length}, 1, sequences.has_data);
+    case Role::kTokenTypes:
+      return Filled(input, {sequences.batch, sequences.length}, 0, sequences.has_data);
+    case Role::kPositions:
+      return Positions(input, sequences);
+    case Role::kPast:
+      return Filled(input, PastShape(input, sequences.batch, 0), 0);
+    case Role::kCacheSwitch:
+      return Filled(input, single, sequences.past > 0 ? 1 : 0);
+    case Role::kLogitsToKeep:
+      return Filled(input, single, 0);
+    case Role::kPlain:
+      break;
+  }
+  return {};
+}
+
+// These would otherwise fail deep inside the model, or broadcast.
+void CheckFollowsTokens(const Input& input, const Tensor& feed, const Sequences& sequences) {
+  const Shape expected = {sequences.batch, sequences.length};
+  const bool follows = input.role == Role::kTokenTypes || (input.role == Role::kMask && sequences.past == 0);
+  if (follows && feed.shape() != expected) {
+    Fail(ErrorCode::kInvalidArgument, "The input \"", input.name, "\" has the shape ", feed.shape(),
+         ", but \"input_ids\" has ", expected, ".");
+  }
+}
+
+}  // namespace
+
+const Tensor* FindTensor(const Feeds& feeds, std::string_view name) {
+  const auto found = std::find_if(feeds.begin(), feeds.end(), [&](const auto& feed) { return feed.name == name; });
+  return found != feeds.end() ? &found->tensor : nullptr;
+}
+
+std::vector<onnx::ValueInfo> FedInputs(const onnx::Graph& graph) {
+  NameSet stored;
+  for (const StoredTensor& tensor : graph.initializers) stored.insert(tensor.name);
+  std::vector<onnx::ValueInfo> inputs;
+  for (const onnx::ValueInfo& input : graph.inputs) {
+    if (!stored.contains(input.name)) inputs.push_back(input);
+  }
+  return inputs;
+}
+
+bool IsPresent(std::string_view output) { return output.starts_with("present.") || output.starts_with("present_"); }
+
+Shape PastShape(const Input& past, int64_t batch, int64_t length) {
+  Shape shape;
+  for (const onnx::Dimension& dim : past.dims.value_or(std::vector<onnx::Dimension>())) {
+    shape.push_back(dim.size >= 0 ? dim.size : batch);
+  }
+  shape[past.time_axis] = length;
+  return shape;
+}
+
+ModelInputs::ModelInputs(const onnx::Graph& graph) {
+  for (onnx::ValueInfo& value : FedInputs(graph)) {
+    Input input{std::move(value.name), CoreTypeOf(value.type).value_or(DataType::kFloat32), std::move(value.dims)};
+    input.role = RoleOf(input);
+    if (input.role == Role::kPast && input.dims) input.time_axis = TimeAxis(*input.dims);
+    inputs_.push_back(std::move(input));
+  }
+}
+
+const Input* ModelInputs::Find(std::string_view name) const {
+  const auto found = std::find_if(inputs_.begin(), inputs_.end(), [&](const Input& i) { return i.name == name; });
+  return found != inputs_.end() ? &*found : nullptr;
+}
+
+const Input* ModelInputs::Lead() const {
+  if (const Input* tokens = Find("input_ids")) return tokens;
+  const auto found = std::find_if(inputs_.begin(), inputs_.end(), [](const Input& i) { return i.role == Role::kPlain; });
+  return found != inputs_.end() ? &*found : nullptr;
+}
+
+std::optional<int64_t> ModelInputs::FixedBatchSize() const {
+  const Input* lead = Lead();
+  if (lead == nullptr || !lead->dims || lead->dims->empty() || lead->dims->front().size <= 0) return {};
+  return lead->dims->front().size;
+}
+
+std::vector<std::optional<Tensor>> ModelInputs::Bind(const Feeds& feeds, const Names& not_inputs) const {
+  std::vector<std::optional<Tensor>> bound(inputs_.size());
+  for (const auto& [name, tensor] : feeds) {
+    const Input* input = Find(name);
+    if (input == nullptr) {
+      if (Contains(not_inputs, name)) continue;
+      Names known;
+      for (const Input& other : inputs_) {
+        if (other.role != Role::kPast) known.push_back(other.name);
+      }
+      Fail(ErrorCode::kInvalidArgument, "The model has no input \"", name, "\". Its inputs are ", Quoted(known),
+           not_inputs.empty() ? "" : ", and targets go in ", not_inputs.empty() ? "" : Quoted({not_inputs[0]}), ".");
+    }
+    std::optional<Tensor>& slot = bound[static_cast<size_t>(input - inputs_.data())];
+    if (slot) Fail(ErrorCode::kInvalidArgument, "The input \"", name, "\" is given twice.");
+    CheckShape(*input, tensor.shape());
+    slot = Convert(*input, tensor);
+  }
+  return bound;
+}
+
+Feeds ModelInputs::Complete(const Feeds& feeds, const Names& not_inputs) const {
+  std::vector<std::optional<Tensor>> bound = Bind(feeds, not_inputs);
+  const Input* lead = Lead();
+  const Tensor* tokens = lead != nullptr ? FindTensor(feeds, lead->name) : nullptr;
+  const bool fills = tokens != nullptr && tokens->rank() >= 2;
+  Sequences sequences;
+  if (fills) sequences = {tokens->shape()[0], tokens->shape()[1], 0, tokens->has_data(), FindTensor(feeds, kAttentionMask)};
+  for (size_t i = 0; i < inputs_.size(); ++i) {
+    const std::optional<Tensor>& past = bound[i];
+    if (past && inputs_[i].role == Role::kPast && sequences.past == 0) sequences.past = past->shape()[inputs_[i].time_axis];
+  }
+
+  Feeds complete;
+  for (size_t i = 0; i < inputs_.size(); ++i) {
+    std::optional<Tensor>& feed = bound[i];
+    if (fills && feed && lead->name == "input_ids") CheckFollowsTokens(inputs_[i], *feed, sequences);
+    if (fills && !feed) feed = Fill(inputs_[i], sequences);
+    if (feed) complete.push_back({inputs_[i].name, std::move(*feed)});
+  }
+  return complete;
+}
+
+Feeds ModelInputs::Placeholders(int64_t size) const {
+  Feeds feeds;
+  for (const Input& input : inputs_) {
+    if (input.role != Role::kPlain || !input.dims) continue;
+    Shape shape;
+    for (const onnx::Dimension& dim : *input.dims) {
+      const int64_t free = shape.empty() ? FixedBatchSize().value_or(2) : size;
+      shape.push_back(dim.size >= 0 ? dim.size : free);
+    }
+    feeds.push_back({input.name, Tensor::Placeholder(input.type, std::move(shape))});
+  }
+  return Complete(feeds, {});
+}
+
+}  // namespace ontrain::training

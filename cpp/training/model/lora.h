@@ -1,0 +1,42 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "formats/onnx.h"
+#include "training/model/added_layers.h"
+#include "training/model/linear_layers.h"
+#include "training/options.h"
+
+// Low-rank branches beside a model's linear layers.
+namespace ontrain::training {
+
+struct LoraLayer {
+  [[nodiscard]] Shape a_shape() const { return {settings.rank, base.inputs}; }
+  [[nodiscard]] Shape b_shape() const { return {base.outputs, settings.rank}; }
+
+  // Under the model's name for the layer.
+  LoraSettings settings;
+  LinearNode base;
+  // The name that a checkpoint or an adapter has for it.
+  std::string saved_as;
+};
+
+// Both give the layers in the model's order.
+std::vector<LoraLayer> ChooseLoraLayers(const std::vector<LinearLayer>& layers, const LoraOptions& options);
+// A saved name may have more or fewer leading parts than the model's, as wrappers add them.
+std::vector<LoraLayer> MatchLoraLayers(const std::vector<LinearLayer>& layers, const std::vector<LoraSettings>& saved);
+
+enum class LoraForm : uint8_t {
+  kTraining,
+  // Without dropout.
+  kInference,
+  // ONNX Runtime's: A [inputs, rank] and a scaled B [rank, outputs] are inputs, of rank 0 unless they are fed.
+  kInputs,
+};
+
+// Adds the nodes, and the initializers without data, whose names get the `prefix`.
+void AddLora(onnx::Model& model, const std::vector<LoraLayer>& layers, LoraForm form, const std::string& prefix);
+
+}  // namespace ontrain::training
