@@ -167,17 +167,19 @@ void Pooling::Max(const float* x, float* y, int32_t* positions) const {
   });
 }
 
-// Windows may overlap, so threads share out images and channels.
+// Windows may overlap, so threads share out images, and channels too if there are few images.
 void MaxPoolGradient(AxisSplit input, int output_pixels, const float* dy, const int32_t* positions, float* dx) {
-  constexpr int kTileChannels = 16;
+  constexpr int kLeastPieces = 8;
+  constexpr int kLineChannels = 16;
   const ptrdiff_t channels = input.inner;
-  const auto tiles = static_cast<int>(DivideRoundingUp(channels, kTileChannels));
-  ParallelItems(int64_t{input.outer} * tiles, int64_t{input.length} * kTileChannels, [=](int begin, int end) {
+  const auto tile = static_cast<int>(RoundUp(DivideRoundingUp(channels, DivideRoundingUp(kLeastPieces, input.outer)), kLineChannels));
+  const auto tiles = static_cast<int>(DivideRoundingUp(channels, tile));
+  ParallelItems(int64_t{input.outer} * tiles, int64_t{input.length} * tile, [=](int begin, int end) {
     while (begin < end) {
       const ptrdiff_t image = begin / tiles;
       const int taken = std::min(end - begin, tiles - (begin % tiles));
-      const int first = begin % tiles * kTileChannels;
-      const int width = std::min<int>(taken * kTileChannels, channels - first);
+      const int first = begin % tiles * tile;
+      const int width = std::min<int>(taken * tile, channels - first);
       float* target = dx + (image * input.length * channels) + first;
       if (width == channels) std::fill_n(target, input.length * channels, 0.0F);
       for (ptrdiff_t pixel = 0; pixel < input.length && width != channels; ++pixel) {
