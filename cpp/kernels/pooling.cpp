@@ -172,7 +172,8 @@ void MaxPoolGradient(AxisSplit input, int output_pixels, const float* dy, const 
   constexpr int kLeastPieces = 8;
   constexpr int kLineChannels = 16;
   const ptrdiff_t channels = input.inner;
-  const auto tile = static_cast<int>(RoundUp(DivideRoundingUp(channels, DivideRoundingUp(kLeastPieces, input.outer)), kLineChannels));
+  const auto tile =
+      static_cast<int>(RoundUp(DivideRoundingUp(channels, DivideRoundingUp(kLeastPieces, input.outer)), kLineChannels));
   const auto tiles = static_cast<int>(DivideRoundingUp(channels, tile));
   ParallelItems(int64_t{input.outer} * tiles, int64_t{input.length} * tile, [=](int begin, int end) {
     while (begin < end) {

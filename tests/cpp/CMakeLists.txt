@@ -20,3 +20,5 @@ foreach(layer graph cpu lowering compiler)
   ontrain_test(${layer} ontrain_compiler ontrain_cpu ontrain_kernels)
 endforeach()
 ontrain_test(training ontrain_training ontrain_cpu ontrain_kernels)
+# Libraries of custom operators include the header by its own name.
+target_include_directories(training_test PRIVATE ${PROJECT_SOURCE_DIR}/cpp/include)

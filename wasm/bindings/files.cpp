@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "bindings/convert.h"
+#include "bindings/custom_ops.h"
 #include "bindings/guard.h"
 #include "bindings/inspect.h"
 #include "formats/checkpoint.h"
@@ -120,7 +121,9 @@ EMSCRIPTEN_BINDINGS(files) {
                 kGuarded<[](ModelReader& self) { return FromNames(onnx::ExternalLocations(self.model())); }>)
       .function("selectExternal",
                 kGuarded<[](ModelReader& self, const val& location) { self.SelectExternal(ToString(location)); }>)
-      .function("inspect", kGuarded<[](ModelReader& self) { return FromReport(Inspect(std::move(self.model()))); }>);
+      .function("inspect", kGuarded<[](ModelReader& self, const val& custom_ops) {
+                  return FromReport(Inspect(std::move(self.model()), *lowering::RegistryWith(ToCustomOps(custom_ops))));
+                }>);
 
   class_<CheckpointReader, base<FileReader>>("CheckpointReader")
       .smart_ptr<std::shared_ptr<CheckpointReader>>("CheckpointReaderPointer")

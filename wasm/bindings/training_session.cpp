@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "bindings/convert.h"
+#include "bindings/custom_ops.h"
 #include "bindings/files.h"
 #include "bindings/guard.h"
 #include "bindings/options.h"
@@ -20,6 +21,7 @@ using Session = TrainingSession;
 
 std::shared_ptr<Session> Create(ModelReader& reader, const val& given, const val& state) {
   TrainingOptions options = ToTrainingOptions(given);
+  options.registry = lowering::RegistryWith(ToCustomOps(given["customOps"]));
   if (!state.isUndefined()) options.checkpoint_state = state.as<std::shared_ptr<CheckpointState>>();
   return std::make_shared<Session>(std::move(reader.model()), std::move(options));
 }
