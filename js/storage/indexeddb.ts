@@ -79,7 +79,14 @@ async function withDatabase<T>(action: string, work: (database: Database) => Pro
 /** All of `work` is on disk when this resolves, or none of it happened. */
 async function update(database: Database, work: (transaction: Update) => Promise<unknown>): Promise<void> {
   const transaction = database.transaction(["entries", "chunks"], "readwrite", { durability: "strict" });
-  const outcomes = await Promise.allSettled([work(transaction), transaction.done]);
+  const working = (async () => work(transaction))();
+  // A request that throws, unlike one that fails, would let the earlier ones commit.
+  working
+    .catch(() => {
+      transaction.abort();
+    })
+    .catch(ignore);
+  const outcomes = await Promise.allSettled([working, transaction.done]);
   const errors = outcomes.flatMap((outcome) => (outcome.status === "rejected" ? [outcome.reason as Error] : []));
   // A failure also aborts the other requests, whose errors say nothing.
   const error = errors.find(isBrowserError) ?? errors[0];
