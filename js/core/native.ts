@@ -61,6 +61,7 @@ export interface NativeCheckpointReader extends NativeObject, FileDecoder {
 }
 
 export interface NativeState extends NativeObject {
+  isAliasOf(other: NativeState): boolean;
   encode(contents: SaveContents): NativeEncoder;
   /** Strings cross as UTF-8 bytes, since embind does not check the allocation for one. */
   addProperty(name: string, value: bigint | number | Uint8Array): void;

@@ -52,7 +52,7 @@ export function sessionMethods(module: NativeModule, objects: Objects) {
       pull: Pull,
       onProgress: ReadHooks["onProgress"],
       signal: AbortSignal | undefined,
-    ): Promise<{ info: SessionInfo; loaded: LoadedCheckpoint | undefined }> {
+    ): Promise<{ info: SessionInfo; loaded: LoadedCheckpoint | undefined; sharesState: boolean }> {
       const reader = new SourceReader({ pull, onProgress, signal });
       return using(module.ModelReader.create(), async (model) => {
         const { checkpoint } = request;
@@ -66,7 +66,8 @@ export function sessionMethods(module: NativeModule, objects: Objects) {
         const created = module.TrainingSession.create(model, { ...request.options, customOps }, state);
         objects.add(id, { session: created });
         if (!read) objects.add(id, { state: created.checkpointState() });
-        return { info: created.info(), loaded: read?.loaded };
+        const sharesState = state?.isAliasOf(objects.get(id, "state")) ?? false;
+        return { info: created.info(), loaded: read?.loaded, sharesState };
       });
     },
 

@@ -47,11 +47,15 @@ export function createSession(options: unknown): Promise<SessionParts> {
     const report = onProgress && ((progress: LoadProgress) => void onProgress(progress));
     const home = state?.link.home ?? newHome(currentRuntime());
     const handle = new Handle(home, "TrainingSession");
-    const { info, loaded } = await handle.create(async (runtime, id) => {
+    const { info, loaded, sharesState } = await handle.create(async (runtime, id) => {
       if (customOps) await refuseInlineInWorker(runtime, customOps);
       return runtime.call("createSession", id, request, sources.pull, report, signal);
     }, signal);
-    const lineage = state?.link.lineage ?? new Lineage(loaded);
-    return { handle, home, info, lineage, state, trainInfoBatchSize: training.trainInfo?.batchSize };
+    const parts = { handle, home, info, trainInfoBatchSize: training.trainInfo?.batchSize };
+    if (state && sharesState) return { ...parts, state, lineage: state.link.lineage };
+    const lineage = new Lineage(loaded);
+    // The core copies a state that another session trains in another way.
+    if (state) lineage.edit();
+    return { ...parts, state: undefined, lineage };
   });
 }

@@ -138,7 +138,10 @@ export interface SessionOptions {
   dropout?: boolean;
   /** Recomputes activations in the backward pass, which costs time and saves memory. By default, false. */
   recompute?: boolean;
-  /** Its tensors replace the model's, and training resumes from it. A `CheckpointState` is shared, not copied. */
+  /**
+   * Its tensors replace the model's, and training resumes from it. A `CheckpointState` is shared, unless another
+   * session is training it with other settings: then it is copied.
+   */
   checkpointState?: CheckpointState | Source;
   /** Samsung ONE's configuration, in place of `loss`, `optimizer` and `trainable`. */
   trainInfo?: TrainInfo;

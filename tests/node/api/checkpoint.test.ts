@@ -35,6 +35,15 @@ test("a state is shared with its session, and updates take effect", async () => 
   await expectFailure(state.updateParameter(name, tensor([1])), "INVALID_ARGUMENT", name);
 });
 
+test("a state that another session trains in another way is copied", async () => {
+  const first = await open();
+  const [before, checkpointState] = [await bitsOf(first), first.checkpointState];
+  const second = await open({ checkpointState, optimizer: "sgd" });
+  await second.step(mlpData(4));
+  expect(await bitsOf(first)).toBe(before);
+  expect(await bitsOf(await open({ checkpointState: await second.checkpointState.toBytes() }))).toBe(await bitsOf(second));
+});
+
 test("20 steps, a save and 20 more give the bits of 40", async () => {
   const path = temporary();
   const [whole, first] = [await open({ model: CNN }), await open({ model: CNN })];
