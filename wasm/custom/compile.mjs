@@ -16,6 +16,8 @@ const FLAGS = [
   ["--no-entry", "-sSTANDALONE_WASM", "-sALLOW_MEMORY_GROWTH", "-sINITIAL_HEAP=1MB", "-Wno-version-check"],
   // With the stack first, an overflow traps instead of running into the library's data.
   ["-sSTACK_SIZE=1MB", "-Wl,--stack-first"],
+  // With -O0, Emscripten would add checks that need its own JavaScript.
+  ["-sASSERTIONS=0"],
 ].flat();
 
 /** @returns {Promise<{ emcc: string, env: NodeJS.ProcessEnv }>} */
