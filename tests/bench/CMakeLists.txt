@@ -1,0 +1,20 @@
+# kernel_bench times single kernels. XNNPACK's matrix tiles are compiled into it only to be compared with ours.
+set(tiles_simd128 4x8-wasmsimd-loadsplat 5x8-wasmsimd-loadsplat 5x8-wasmsimd-splat)
+set(tiles_relaxed 4x8-wasmrelaxedsimd-fma-loadsplat 6x8-wasmrelaxedsimd-fma-loadsplat 6x8-wasmrelaxedsimd-fma-splat)
+
+function(ontrain_kernel_bench name kernels isa)
+  list(TRANSFORM tiles_${isa} REPLACE ".+" "${XNNPACK_DIR}/src/f32-gemm/gen/f32-gemm-\\0.c" OUTPUT_VARIABLE tiles)
+  set_source_files_properties(${tiles} PROPERTIES COMPILE_OPTIONS "-w;-include;math.h")
+  add_executable(${name} EXCLUDE_FROM_ALL kernels.cpp tiles.cpp ${tiles})
+  target_link_libraries(${name} PRIVATE ${kernels})
+  target_compile_options(${name} PRIVATE ${ONTRAIN_KERNEL_FLAGS} ${ONTRAIN_ISA_FLAGS_${isa}})
+  target_link_options(${name} PRIVATE ${ONTRAIN_PROGRAM_LINK_FLAGS})
+  set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+endfunction()
+
+if(EMSCRIPTEN)
+  ontrain_kernel_bench(kernel_bench ontrain_kernels simd128)
+  ontrain_kernel_bench(kernel_bench_relaxed ontrain_kernels_relaxed relaxed)
+else()
+  ontrain_kernel_bench(kernel_bench ontrain_kernels native)
+endif()

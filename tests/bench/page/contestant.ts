@@ -1,0 +1,53 @@
+import type { Batch, WorkloadName } from "../workloads.js";
+
+export interface Setup {
+  library: "peak" | "ontrain" | "ort-training" | "ort-forward" | "jax-js" | "tfjs";
+  workload: WorkloadName;
+  threads: number;
+  /** Multiplies the batch. */
+  scale?: number;
+  /** Hides relaxed SIMD from the page, as in Safari. */
+  simd128?: boolean;
+  /** Steps through `fit`. */
+  fit?: boolean;
+}
+
+export interface Contestant {
+  /** Takes `count` steps, each on the next batch, and gives the last loss if there is one. */
+  run(count: number): Promise<number | undefined>;
+  memory?(): Promise<Memory>;
+  profile?(): Promise<Kernel[]>;
+}
+
+export interface Memory {
+  peakBytes: number;
+  totalBytes: number;
+  parameterBytes: number;
+  activationBytes: number;
+}
+
+export interface Kernel {
+  kernel: string;
+  node: string;
+  backward: boolean;
+  milliseconds: number;
+  flops: number;
+}
+
+export type Create = (setup: Setup, batches: Batch[]) => Promise<Contestant>;
+
+/** A `run` that goes round the batches. */
+export function stepping<T>(batches: T[], step: (batch: T) => Promise<number | undefined>): Contestant["run"] {
+  let taken = 0;
+  return async (count) => {
+    let loss;
+    for (let i = 0; i < count; i++) loss = await step(batches[taken++ % batches.length]!);
+    return loss;
+  };
+}
+
+export async function fetchBytes(url: string): Promise<Uint8Array<ArrayBuffer>> {
+  const response = await fetch(url);
+  if (!response.ok) throw new Error(`${url} is missing`);
+  return new Uint8Array(await response.arrayBuffer());
+}

@@ -1,0 +1,180 @@
+// The networks of scripts/models.py again, for the peers that cannot train an ONNX file.
+import type { WorkloadName } from "../workloads.js";
+import { fetchBytes } from "./contestant.js";
+
+/** What a network needs of a library whose tensors are T. Images are channels-first. */
+export interface Operators<T> {
+  shape(x: T): number[];
+  constant(values: Float32Array<ArrayBuffer>, shape: number[]): T;
+  add(a: T, b: T | number): T;
+  subtract(a: T, b: T): T;
+  multiply(a: T, b: T | number): T;
+  inverseRoot(x: T): T;
+  /** Keeps the axes. */
+  mean(x: T, axes: number[]): T;
+  reshape(x: T, shape: number[]): T;
+  transpose(x: T, axes: number[]): T;
+  /** In two, along the last axis. */
+  halves(x: T): T[];
+  join(parts: T[]): T;
+  matMul(a: T, b: T, transposeB: boolean): T;
+  /** x [rows, in] times the transpose of weight [out, in]. */
+  linear(x: T, weight: T, bias: T | undefined, relu: boolean): T;
+  rows(table: T, indices: T): T;
+  /** Row `index` of axis 1, which is dropped. */
+  column(x: T, index: number): T;
+  activation(name: "relu" | "relu6" | "gelu" | "silu" | "tanh" | "softmax", x: T): T;
+  /** Padded to keep the size, before the stride. */
+  conv(x: T, filter: T, stride: number, groups: number): T;
+  maxPool(x: T, size: number, stride: number, padding: number): T;
+}
+
+export interface Weight {
+  shape: number[];
+  values: Float32Array<ArrayBuffer>;
+  trainable: boolean;
+}
+
+export async function loadWeights(workload: WorkloadName): Promise<Map<string, Weight>> {
+  const trainable: string[] = await (await fetch(`/models/${workload}/trainable.json`)).json();
+  const { buffer } = await fetchBytes(`/models/${workload}/weights.safetensors`);
+  const start = 8 + new DataView(buffer).getUint32(0, true);
+  const header = JSON.parse(new TextDecoder().decode(buffer.slice(8, start)));
+  return new Map(
+    Object.entries<any>(header).map(([name, { shape, data_offsets: span }]) => {
+      const values = new Float32Array(buffer, start + span[0], (span[1] - span[0]) / 4);
+      return [name, { shape, values, trainable: trainable.includes(name) }];
+    }),
+  );
+}
+
+const table = (rows: number, columns: number, value: (row: number, column: number) => number) =>
+  Float32Array.from({ length: rows * columns }, (_, index) => value(Math.floor(index / columns), index % columns));
+
+/** The logits, with a row for each example, or for each token. */
+export function logitsOf<T>(workload: WorkloadName, op: Operators<T>, weights: Record<string, T>, input: T): T {
+  const weight = (name: string) => weights[`${name}.weight`]!;
+  const bias = (name: string) => weights[`${name}.bias`];
+  const linear = (name: string, x: T, relu = false) => op.linear(x, weight(name), bias(name), relu);
+  const relu = (x: T) => op.activation("relu", x);
+  const perChannel = (vector: T) => op.reshape(vector, [-1, 1, 1]);
+  const flatten = (x: T) => op.reshape(x, [op.shape(x)[0]!, -1]);
+  const scaled = (x: T, axes: number[], epsilon: number) =>
+    op.multiply(x, op.inverseRoot(op.add(op.mean(op.multiply(x, x), axes), epsilon)));
+  const normalised = (x: T, axes: number[], epsilon: number) => scaled(op.subtract(x, op.mean(x, axes)), axes, epsilon);
+
+  function convNorm(conv: string, norm: string, x: T, stride = 1): T {
+    const y = op.conv(x, weight(conv), stride, op.shape(x)[1]! / op.shape(weight(conv))[1]!);
+    return op.add(op.multiply(normalised(y, [0, 2, 3], 1e-5), perChannel(weight(norm))), perChannel(bias(norm)!));
+  }
+
+  function cnn(): T {
+    let x = input;
+    for (const name of ["0", "3"]) {
+      x = op.maxPool(relu(op.add(op.conv(x, weight(name), 1, 1), perChannel(bias(name)!))), 2, 2, 0);
+    }
+    return linear("9", linear("7", flatten(x), true));
+  }
+
+  function resnet(): T {
+    let x = op.maxPool(relu(convNorm("conv1", "bn1", input, 2)), 3, 2, 1);
+    for (const name of [1, 2, 3, 4].flatMap((layer) => [`layer${layer}.0`, `layer${layer}.1`])) {
+      const shrinks = `${name}.downsample.0.weight` in weights;
+      const y = relu(convNorm(`${name}.conv1`, `${name}.bn1`, x, shrinks ? 2 : 1));
+      if (shrinks) x = convNorm(`${name}.downsample.0`, `${name}.downsample.1`, x, 2);
+      x = relu(op.add(x, convNorm(`${name}.conv2`, `${name}.bn2`, y)));
+    }
+    return linear("fc", flatten(op.mean(x, [2, 3])));
+  }
+
+  function mobilenet(): T {
+    const layer = (name: string, x: T, stride = 1) =>
+      op.activation("relu6", convNorm(`${name}.0`, `${name}.1`, x, stride));
+    let x = layer("features.0", input, 2);
+    for (let block = 1; block <= 17; block++) {
+      const [name, depthwise] = [`features.${block}.conv`, block === 1 ? 0 : 1];
+      let y = depthwise ? layer(`${name}.0`, x) : x;
+      y = layer(`${name}.${depthwise}`, y, [2, 4, 7, 14].includes(block) ? 2 : 1);
+      y = convNorm(`${name}.${depthwise + 1}`, `${name}.${depthwise + 2}`, y);
+      x = op.shape(x).join() === op.shape(y).join() ? op.add(x, y) : y;
+    }
+    return linear("classifier.1", flatten(op.mean(layer("features.18", x), [2, 3])));
+  }
+
+  function encoder(): T {
+    const [batch, length] = op.shape(input) as [number, number];
+    const norm = (name: string, x: T) =>
+      op.add(op.multiply(normalised(x, [1], 1e-12), weight(`${name}.LayerNorm`)), bias(`${name}.LayerNorm`)!);
+    // Taking the first rows as a product needs no gradient of a lookup, which not every peer has.
+    const firstRows = (name: string, count: number) => {
+      const size = op.shape(weight(name))[0]!;
+      const selector = table(count, size, (row, column) => Number(row === column));
+      return op.matMul(op.constant(selector, [count, size]), weight(name), false);
+    };
+    const embeddings = "model.bert.embeddings";
+    const places = op.add(
+      firstRows(`${embeddings}.position_embeddings`, length),
+      firstRows(`${embeddings}.token_type_embeddings`, 1),
+    );
+    let x = norm(
+      embeddings,
+      op.reshape(op.add(op.rows(weight(`${embeddings}.word_embeddings`), input), places), [-1, 384]),
+    );
+    for (let layer = 0; layer < 6; layer++) {
+      const name = `model.bert.encoder.layer.${layer}`;
+      const [q, k, v] = ["query", "key", "value"].map((part) =>
+        op.transpose(op.reshape(linear(`${name}.attention.self.${part}`, x), [batch, length, 12, 32]), [0, 2, 1, 3]),
+      );
+      const shares = op.activation("softmax", op.multiply(op.matMul(q!, k!, true), 32 ** -0.5));
+      const mixed = op.reshape(op.transpose(op.matMul(shares, v!, false), [0, 2, 1, 3]), [-1, 384]);
+      x = norm(`${name}.attention.output`, op.add(x, linear(`${name}.attention.output.dense`, mixed)));
+      const hidden = op.activation("gelu", linear(`${name}.intermediate.dense`, x));
+      x = norm(`${name}.output`, op.add(x, linear(`${name}.output.dense`, hidden)));
+    }
+    const first = op.column(op.reshape(x, [batch, length, 384]), 0);
+    return linear("model.classifier", op.activation("tanh", linear("model.bert.pooler.dense", first)));
+  }
+
+  function lora(): T {
+    const length = op.shape(input)[1]!;
+    const angle = (place: number, feature: number) => place * 10_000 ** (-(feature % 32) / 32);
+    const cosines = op.constant(
+      table(length, 64, (i, j) => Math.cos(angle(i, j))),
+      [length, 64],
+    );
+    const sines = op.constant(
+      table(length, 64, (i, j) => Math.sin(angle(i, j)) * (j < 32 ? -1 : 1)),
+      [length, 64],
+    );
+    // The three query heads that share a key head are stacked along the rows.
+    const mask = op.constant(
+      table(3 * length, length, (i, j) => (j > i % length ? -1e9 : 0)),
+      [3 * length, length],
+    );
+    const norm = (name: string, x: T) => op.multiply(scaled(x, [1], 1e-5), weight(name));
+    const heads = (x: T) => op.transpose(op.reshape(x, [length, -1, 64]), [1, 0, 2]);
+    const rotated = (x: T) => op.add(op.multiply(x, cosines), op.multiply(op.join(op.halves(x).reverse()), sines));
+    const adapted = (name: string, x: T) =>
+      op.add(linear(`${name}.base_layer`, x), linear(`${name}.lora_B.default`, linear(`${name}.lora_A.default`, x)));
+    let x = op.reshape(op.rows(weight("model.model.embed_tokens"), input), [length, 576]);
+    for (let layer = 0; layer < 30; layer++) {
+      const name = `model.model.layers.${layer}`;
+      let y = norm(`${name}.input_layernorm`, x);
+      const q = op.reshape(rotated(heads(adapted(`${name}.self_attn.q_proj`, y))), [3, 3 * length, 64]);
+      const k = rotated(heads(linear(`${name}.self_attn.k_proj`, y)));
+      const shares = op.activation("softmax", op.add(op.multiply(op.matMul(q, k, true), 64 ** -0.5), mask));
+      const mixed = op.reshape(op.matMul(shares, heads(adapted(`${name}.self_attn.v_proj`, y)), false), [
+        9,
+        length,
+        64,
+      ]);
+      x = op.add(x, linear(`${name}.self_attn.o_proj`, op.reshape(op.transpose(mixed, [1, 0, 2]), [length, 576])));
+      y = norm(`${name}.post_attention_layernorm`, x);
+      y = op.multiply(op.activation("silu", linear(`${name}.mlp.gate_proj`, y)), linear(`${name}.mlp.up_proj`, y));
+      x = op.add(x, linear(`${name}.mlp.down_proj`, y));
+    }
+    return linear("model.model.embed_tokens", norm("model.model.norm", x));
+  }
+
+  return { mlp: () => linear("2", linear("0", input, true)), cnn, resnet, mobilenet, encoder, lora }[workload]();
+}

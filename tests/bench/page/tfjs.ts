@@ -1,0 +1,70 @@
+import { setThreadsCount, setWasmPaths } from "@tensorflow/tfjs-backend-wasm";
+import * as tf from "@tensorflow/tfjs-core";
+import "@tensorflow/tfjs-core/dist/register_all_gradients.js";
+import { type Create, stepping } from "./contestant.js";
+import { loadWeights, logitsOf, type Operators } from "./networks.js";
+
+const ACTIVATIONS = { relu: tf.relu, relu6: tf.relu6, tanh: tf.tanh, softmax: tf.softmax };
+
+const channelsLast = (x: tf.Tensor) => tf.transpose(x, [0, 2, 3, 1]) as tf.Tensor4D;
+const channelsFirst = (x: tf.Tensor) => tf.transpose(x, [0, 3, 1, 2]);
+
+const operators: Operators<tf.Tensor> = {
+  shape: (x) => x.shape,
+  constant: tf.tensor,
+  add: tf.add,
+  subtract: tf.sub,
+  multiply: tf.mul,
+  inverseRoot: tf.rsqrt,
+  mean: (x, axes) => tf.mean(x, axes, true),
+  reshape: tf.reshape,
+  transpose: (x, axes) => tf.transpose(x, axes),
+  halves: (x) => tf.split(x, 2, -1),
+  join: (parts) => tf.concat(parts, -1),
+  matMul: (a, b, transposeB) => tf.matMul(a, b, false, transposeB),
+  // Its fast path takes weights as [in, out], which is how `create` stores them.
+  linear: (a, b, bias, relu) =>
+    tf.fused.matMul({ a, b, bias, transposeB: a.shape[1] !== b.shape[0], activation: relu ? "relu" : "linear" }),
+  rows: (table, indices) => tf.gather(table, indices),
+  column: (x, index) => tf.squeeze(tf.slice(x, [0, index], [-1, 1]), [1]),
+  activation(name, x) {
+    if (name === "gelu") return tf.mul(tf.mul(x, 0.5), tf.add(tf.erf(tf.mul(x, Math.SQRT1_2)), 1));
+    return name === "silu" ? tf.mul(x, tf.sigmoid(x)) : ACTIVATIONS[name](x);
+  },
+  // The transposes would be unfair to it, were its WebAssembly backend not missing the filter's gradient anyway.
+  conv(x, filter, stride, groups) {
+    const weights = tf.transpose(filter, groups > 1 ? [2, 3, 0, 1] : [2, 3, 1, 0]) as tf.Tensor4D;
+    const convolve = groups > 1 ? tf.depthwiseConv2d : tf.conv2d;
+    return channelsFirst(convolve(channelsLast(x), weights, stride, filter.shape[2]! >> 1));
+  },
+  maxPool: (x, size, stride, padding) => channelsFirst(tf.maxPool(channelsLast(x), size, stride, padding)),
+};
+
+export const create: Create = async ({ workload, threads }, batches) => {
+  setWasmPaths("/tests/bench/node_modules/@tensorflow/tfjs-backend-wasm/dist/");
+  setThreadsCount(threads);
+  tf.enableProdMode();
+  if (!(await tf.setBackend("wasm"))) throw new Error("its WebAssembly backend did not start");
+  const weights: Record<string, tf.Tensor> = {};
+  for (const [name, { values, shape, trainable }] of await loadWeights(workload)) {
+    weights[name] = tf.tidy(() => {
+      const stored = tf.tensor(values, shape);
+      const weight = shape.length === 2 && !name.includes("embed") ? tf.transpose(stored) : stored;
+      // As for jax-js: its WebAssembly backend has no gradient for a lookup.
+      return trainable && !name.includes("word_embeddings") ? tf.variable(weight) : weight;
+    });
+  }
+  // It has no AdamW. Adam is a little less work.
+  const optimizer = tf.train.adam(1e-3);
+  return {
+    run: stepping(batches, async ({ dims, input, labels }) => {
+      const loss = optimizer.minimize(() => {
+        const logits = tf.slice(logitsOf(workload, operators, weights, tf.tensor(input, dims)), 0, labels.length);
+        return tf.losses.softmaxCrossEntropy(tf.oneHot(tf.tensor(labels), logits.shape[1]!), logits);
+      }, true)!;
+      const [value] = await loss.data();
+      loss.dispose();
+      return value;
+    }),
+  };
+};
