@@ -15,10 +15,11 @@ std::optional<HeadOptions> ReadHead(const Properties& properties) {
   const std::optional<int64_t> classes = OwnCount(properties, "head.classes");
   if (!classes) return {};
   if (*classes == 0) FailOnProperty("head.classes");
-  const auto* pool = std::find(kPoolings.begin(), kPoolings.end(), OwnText(properties, "head.pool").value_or(""));
-  if (pool == kPoolings.end()) FailOnProperty("head.pool");
+  const std::string name = OwnText(properties, "head.pool").value_or("");
+  const auto pool = std::distance(kPoolings.begin(), std::find(kPoolings.begin(), kPoolings.end(), name));
+  if (pool == std::ssize(kPoolings)) FailOnProperty("head.pool");
   return HeadOptions{*classes, OwnText(properties, "head.from").value_or(""),
-                     static_cast<Pooling>(pool - kPoolings.begin())};
+                     static_cast<Pooling>(pool)};
 }
 
 }  // namespace
