@@ -49,7 +49,8 @@ function difference(
 
 /** Compares numbers, arrays or tensors (and then their shapes too). */
 export function expectClose(actual: Values | undefined, expected: Values | undefined, tolerance: Tolerance = {}): void {
-  expect(difference(actual, expected, tolerance), tolerance.label).toBeUndefined();
+  const problem = difference(actual, expected, tolerance);
+  expect(problem, `${tolerance.label ?? "difference"}: ${problem}`).toBeUndefined();
 }
 
 /**
@@ -68,5 +69,5 @@ export async function expectAllClose(
     const problem = difference(await read(name), wanted, { ...tolerance, absolute });
     if (problem) problems.push(`${name}: ${problem}`);
   }
-  expect(problems, tolerance.label).toEqual([]);
+  expect(problems, [tolerance.label ?? "differences", ...problems].join("\n")).toHaveLength(0);
 }
