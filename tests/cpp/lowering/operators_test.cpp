@@ -1,10 +1,12 @@
 // Runs the table of cases: gradients against finite differences, and fused operators against their decompositions.
 
+#include <gtest/gtest-spi.h>
 #include <gtest/gtest.h>
 
 #include <algorithm>
 #include <set>
 
+#include "base/error.h"
 #include "cases.h"
 #include "compiler/recognize.h"
 #include "trial.h"
@@ -13,6 +15,7 @@ namespace ontrain::lowering {
 namespace {
 
 constexpr int kSeeds = 12;
+constexpr int kDamagedSeeds = 24;
 
 Cases AllCases() {
   Cases cases;
@@ -42,11 +45,70 @@ TEST_P(OperatorCase, HasTheGradientOfItsValues) {
   }
 }
 
+// Makes one thing wrong in the last node or in the constants.
+void Damage(ModelBuilder& builder) {
+  const auto any_of = [&](auto& list) -> auto& { return list[builder.Draw(0, std::ssize(list) - 1)]; };
+  Shape extremes = {0, -1, 1, 2, 7, -9, INT32_MAX, int64_t{1} << 40, INT64_MAX, INT64_MIN};
+  const int64_t number = any_of(extremes);
+  onnx::Node& node = builder.model.graph.nodes.back();
+  const int64_t kind = builder.Draw(0, 3);
+  if (kind == 0 && !node.attributes.empty()) {
+    onnx::Attribute& attribute = any_of(node.attributes);
+    attribute.i = number;
+    attribute.f = static_cast<float>(number);
+    if (attribute.ints.empty() || builder.Draw(0, 3) == 0) attribute.ints.push_back(1);
+    any_of(attribute.ints) = number;
+  } else if (kind == 1 && !builder.model.graph.initializers.empty()) {
+    Tensor& data = any_of(builder.model.graph.initializers).data;
+    Shape numbers = data.ToInts();
+    if (!numbers.empty()) any_of(numbers) = number;
+    data = Tensor::FromInts(data.shape(), numbers, data.type());
+  } else if (kind == 2) {
+    any_of(node.inputs) = builder.Coin() ? Name() : any_of(node.inputs);
+  } else {
+    const Shape shape = builder.DrawList(builder.Draw(0, 5), 0, 3);
+    any_of(node.inputs) =
+        builder.Coin() ? builder.RandomInts(shape, -2, 5) : builder.Input(builder.RandomFloats(shape));
+  }
+}
+
+// Anything but an Error fails the test, and so does whatever the sanitizers find.
+TEST_P(OperatorCase, RunsOrIsRefusedWhenDamaged) {
+  int refused = 0;
+  for (int seed = 0; seed < kDamagedSeeds; ++seed) {
+    SCOPED_TRACE(testing::Message() << "seed " << seed);
+    ModelBuilder builder(seed);
+    Built built = GetParam().build(builder, GetParam().op);
+    // The twin's nodes may come after the one to be damaged.
+    std::vector<onnx::Node>& nodes = builder.model.graph.nodes;
+    std::stable_partition(nodes.begin(), nodes.end(),
+                          [&](const onnx::Node& node) { return node.outputs[0] != built.results[0]; });
+    Damage(builder);
+    try {
+      Trial(builder, built.results).Gradients();
+    } catch (const Error&) {
+      ++refused;
+    }
+  }
+  EXPECT_GT(refused, 0);
+}
+
 INSTANTIATE_TEST_SUITE_P(Operators, OperatorCase, testing::ValuesIn(AllCases()), [](const auto& info) {
   std::string name = info.param.op + "_" + std::to_string(info.index);
   std::replace(name.begin(), name.end(), '.', '_');
   return name;
 });
+
+void CheckAGradientThatIsOffByOnePercent() {
+  ModelBuilder builder;
+  const Name result = builder.Op("Neg", {builder.Data({8})});
+  Trial trial(builder, {result});
+  const std::vector<Tensor> gradients = trial.Gradients();
+  for (float& entry : gradients[0].values<float>()) entry *= 1.01F;
+  ExpectSlopes(builder, trial, gradients);
+}
+
+TEST(Operators, AWrongGradientIsNoticed) { EXPECT_FATAL_FAILURE(CheckAGradientThatIsOffByOnePercent(), "element"); }
 
 TEST(Operators, EveryDifferentiableOneHasACase) {
   const Registry& registry = Registry::Standard();
