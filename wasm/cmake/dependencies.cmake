@@ -15,7 +15,8 @@ add_library(pthreadpool STATIC ${sources})
 target_include_directories(pthreadpool SYSTEM PUBLIC ${PTHREADPOOL_DIR}/include ${FXDIV_DIR}/include)
 target_compile_definitions(pthreadpool PRIVATE _GNU_SOURCE PTHREADPOOL_USE_FASTPATH=1 PTHREADPOOL_USE_CPUINFO=0
                            PTHREADPOOL_USE_GCD=0 PTHREADPOOL_USE_FUTEX=$<NOT:$<PLATFORM_ID:Darwin>>)
-target_compile_options(pthreadpool PRIVATE -O2 -w)
+target_include_directories(pthreadpool PRIVATE ${PTHREADPOOL_DIR}/src)
+target_compile_options(pthreadpool PRIVATE -O2 -w -include ${CMAKE_CURRENT_LIST_DIR}/pthreadpool_spin.h)
 
 add_library(gtest STATIC ${GOOGLETEST_DIR}/googletest/src/gtest-all.cc ${GOOGLETEST_DIR}/googlemock/src/gmock-all.cc)
 target_include_directories(gtest SYSTEM PUBLIC ${GOOGLETEST_DIR}/googletest/include ${GOOGLETEST_DIR}/googlemock/include
