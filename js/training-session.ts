@@ -3,6 +3,8 @@ import { evaluate } from "./fit/evaluate.js";
 import { fit } from "./fit/fit.js";
 import type { Data, EpochResult, EvaluateOptions, Evaluation, FitOptions } from "./fit/types.js";
 import { asyncDispose, type Task } from "./handle.js";
+import { type AdapterOptions, checkAdapter, LoraAdapter } from "./lora-adapter.js";
+import { checkGenerateOptions, checkTokenIds, type GenerateOptions, type TokenIds } from "./lora/generate.js";
 import { move } from "./runtime/protocol.js";
 import { createSession, type SessionParts } from "./session/create.js";
 import type { KernelProfile, MemoryEstimate, OutputOptions, ParameterInfo } from "./session/types.js";
@@ -130,9 +132,28 @@ export class TrainingSession implements AsyncDisposable {
   }
 
   /** The model's outputs in inference mode. It needs no targets. A decoder's `present.*` come only when named. */
-  async predict(feeds: Feeds, options?: OutputOptions): Promise<Record<string, Tensor>> {
-    const [copy, checked] = [takeFeeds(feeds), checkOutputOptions(options, "options")];
-    return this.#run((runtime, id) => runtime.call("predict", id, copy, checked));
+  async predict(feeds: Feeds, options?: OutputOptions & AdapterOptions): Promise<Record<string, Tensor>> {
+    const copy = takeFeeds(feeds);
+    const { outputs, adapter } = optionsOf({ outputs: checkNames, adapter: checkAdapter })(options, "options");
+    return LoraAdapter.lend(adapter, (lent) =>
+      this.#run((runtime, id) => runtime.call("predict", id, copy, outputs, lent)),
+    );
+  }
+
+  /**
+   * Continues a sequence with a language model, greedily by default, and gives the new token ids. The key-value cache
+   * stays in the core. A model that was exported without one works too, but more slowly.
+   */
+  async generate(inputIds: TokenIds, options: GenerateOptions): Promise<number[]> {
+    const prompt = checkTokenIds(inputIds, "inputIds");
+    const { adapter, stopTokens = [], onToken, signal, ...sampling } = checkGenerateOptions(options, "options");
+    // A callback that called this session would wait for `generate` itself, so it is not awaited.
+    const report = onToken && ((token: number) => void onToken(token));
+    return LoraAdapter.lend(adapter, (lent) =>
+      this.#run((runtime, id) =>
+        runtime.call("generate", id, prompt, { ...sampling, stopTokens, adapter: lent }, report, signal),
+      ),
+    );
   }
 
   /** The first half of a training pass, for a loss that is computed elsewhere. It gives the model's outputs. */
@@ -229,6 +250,13 @@ export class TrainingSession implements AsyncDisposable {
     const outputs = checkNames(outputNames, "outputNames");
     const { lora } = optionsOf({ lora: optional(oneOf("merge", "keep", "inputs")) })(options, "options");
     return this.#run((runtime, id) => runtime.call("exportModel", id, { outputs, lora }));
+  }
+
+  /** A copy of the current LoRA weights, and of a new head. */
+  exportAdapter(): Promise<LoraAdapter> {
+    return LoraAdapter.of(this.#parts.home.runtime, (adapter) =>
+      this.#run((runtime, id) => runtime.call("exportAdapter", id, adapter)),
+    );
   }
 
   /** The memory that training on inputs of these shapes would take, without allocating it. Targets may be left out. */

@@ -54,7 +54,8 @@ void Translate(const TrainInfo& info, const onnx::Model& model, TrainingOptions&
   }
   options.optimizer = {.type = OptimizerType::kSgd, .learning_rate = info.learning_rate};
   if (info.opt == TrainInfo::kAdam) {
-    options.optimizer = {.type = OptimizerType::kAdam, .learning_rate = info.learning_rate, .epsilon = 1e-7, .late_decay = true};
+    options.optimizer = {
+        .type = OptimizerType::kAdam, .learning_rate = info.learning_rate, .epsilon = 1e-7, .late_decay = true};
   }
   options.trainable = {ops == TrainInfo::kAllOps ? Trainable::Kind::kAll : Trainable::Kind::kLastOps, {}, ops};
 }
@@ -66,9 +67,10 @@ void Check(const LossOptions& loss) {
   RequirePositive("delta", loss.delta);
   for (const float weight : loss.class_weights) RequireNotNegative("Each of classWeights", weight);
   const bool has_classes = loss.type == LossType::kCrossEntropy || loss.type == LossType::kCausalLm;
-  if (!has_classes && (smoothing != 0 || !loss.class_weights.empty())) {
-    Fail(ErrorCode::kInvalidArgument, "labelSmoothing and classWeights are for crossEntropy and causalLm, not for ",
-         LossName(loss.type), ".");
+  const bool weighs = !loss.class_weights.empty() && loss.type != LossType::kBceWithLogits;
+  if (!has_classes && (smoothing != 0 || weighs)) {
+    Fail(ErrorCode::kInvalidArgument, "The loss ", LossName(loss.type), " takes no ",
+         weighs ? "classWeights." : "labelSmoothing.");
   }
 }
 
@@ -106,7 +108,8 @@ TrainingOptions CheckOptions(TrainingOptions options, const onnx::Model& model) 
 }
 
 void RequireNotNegative(std::string_view option, double value) {
-  Require(value >= 0 && value <= std::numeric_limits<float>::max(), option, "a finite number that is not negative", value);
+  Require(value >= 0 && value <= std::numeric_limits<float>::max(), option, "a finite number that is not negative",
+          value);
 }
 
 std::string Describe(const OptimizerOptions& options) {

@@ -23,7 +23,9 @@ void PlaceWeights(onnx::Model& exported, const TrainingState& state) {
 void SwitchToInference(onnx::Model& exported) {
   const GraphIndex index(exported.graph);
   const Names outputs = NamesOf(exported.graph.outputs);
-  const auto is_unread = [&](const std::string& name) { return index.Readers(name).empty() && !Contains(outputs, name); };
+  const auto is_unread = [&](const std::string& name) {
+    return index.Readers(name).empty() && !Contains(outputs, name);
+  };
   std::vector<onnx::Node*> dropouts;
   std::vector<onnx::Node*> norms;
   for (onnx::Graph* graph : AllGraphs(exported.graph)) {
@@ -67,11 +69,13 @@ void KeepOutputs(onnx::Graph& graph, const Names& names) {
   std::vector<onnx::ValueInfo> outputs;
   for (const std::string& name : names) {
     RequireValue(graph, name, "The list of outputs");
-    if (Contains(NamesOf(outputs), name)) Fail(ErrorCode::kInvalidArgument, "The output \"", name, "\" is named twice.");
+    if (Contains(NamesOf(outputs), name))
+      Fail(ErrorCode::kInvalidArgument, "The output \"", name, "\" is named twice.");
     onnx::ValueInfo& output = outputs.emplace_back();
     output.name = name;
     for (const auto* values : {&graph.value_info, &graph.inputs, &graph.outputs}) {
-      const auto found = std::find_if(values->begin(), values->end(), [&](const auto& value) { return value.name == name; });
+      const auto found =
+          std::find_if(values->begin(), values->end(), [&](const auto& value) { return value.name == name; });
       if (found != values->end()) output = *found;
     }
   }
@@ -86,6 +90,20 @@ Feeds AddedTensors(const TrainableModel& model) {
     tensors.push_back({parameter.name, model.state().tensors.at(parameter.name).value});
   }
   return tensors;
+}
+
+// Numbers, as in a Sequential, also name modules that are not linear layers.
+bool IsChosenByLastPart(const TrainableModel& model) {
+  const auto last_part = [](const std::string& module) { return module.substr(module.rfind('.') + 1); };
+  NameSet parts;
+  for (const LoraLayer& layer : model.edits().lora) parts.insert(last_part(layer.settings.module));
+  const std::vector<LinearLayer> layers = FindLinearLayers(model.file().graph);
+  const auto chosen = [&](const LinearLayer& layer) { return parts.contains(last_part(layer.module)); };
+  const auto numbered = [](const std::string& part) {
+    return part.find_first_not_of("0123456789") == std::string::npos;
+  };
+  return std::count_if(layers.begin(), layers.end(), chosen) == std::ssize(model.edits().lora) &&
+         std::none_of(parts.begin(), parts.end(), numbered);
 }
 
 }  // namespace
@@ -107,11 +125,12 @@ onnx::Model ExportModel(const TrainableModel& model, const ExportOptions& option
 
 std::shared_ptr<LoraAdapter> ExportAdapter(const TrainableModel& model) {
   if (model.edits().empty()) {
-    Fail(ErrorCode::kInvalidArgument, "The session has no adapter to export. Create it with `lora`, or export the model.");
+    Fail(ErrorCode::kInvalidArgument,
+         "The session has no adapter to export. Create it with `lora`, or export the model.");
   }
   Feeds tensors = AddedTensors(model);
   for (NamedTensor& named : tensors) named.tensor = named.tensor.Clone();
-  return std::make_shared<LoraAdapter>(model.edits().Settings(), std::move(tensors));
+  return std::make_shared<LoraAdapter>(model.edits().Settings(), std::move(tensors), IsChosenByLastPart(model));
 }
 
 Names InferenceInputs(const TrainableModel& model) {

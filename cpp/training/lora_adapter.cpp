@@ -10,12 +10,14 @@
 #include "formats/file.h"
 #include "training/model/head.h"
 #include "training/model/inputs.h"
+#include "training/own_properties.h"
 
 namespace ontrain {
 namespace {
 
 using training::LoraSettings;
 
+constexpr std::string_view kByLastPart = "lora.by_last_part";
 constexpr std::string_view kSuffixOfA = ".lora_A.weight";
 
 Tensor Transposed(const Tensor& matrix, double scale) {
@@ -42,8 +44,8 @@ bool IsPowerOfTwo(double value) {
 
 }  // namespace
 
-LoraAdapter::LoraAdapter(training::AddedLayers layers, std::vector<NamedTensor> tensors)
-    : layers_(std::move(layers)), tensors_(std::move(tensors)) {
+LoraAdapter::LoraAdapter(training::AddedLayers layers, std::vector<NamedTensor> tensors, bool by_last_part)
+    : layers_(std::move(layers)), tensors_(std::move(tensors)), by_last_part_(by_last_part) {
   std::map<std::string_view, const Tensor*> unclaimed;
   for (const auto& [name, tensor] : tensors_) unclaimed.emplace(name, &tensor);
   const auto claim = [&](const std::string& name, int rank, int axis, int64_t size) {
@@ -85,12 +87,14 @@ std::shared_ptr<LoraAdapter> LoraAdapter::Create(const AdapterFile& file) {
     const auto scale = scales_of_b.find(name);
     by_name.emplace(name, Transposed(data, scale != scales_of_b.end() ? 1 / scale->second : 1));
     if (scales_of_b.empty() && name.ends_with(kSuffixOfA)) {
-      layers.lora.push_back({name.substr(0, name.size() - kSuffixOfA.size()), dims[1], static_cast<double>(dims[1]), 0});
+      layers.lora.push_back(
+          {name.substr(0, name.size() - kSuffixOfA.size()), dims[1], static_cast<double>(dims[1]), 0});
     }
   }
   std::vector<NamedTensor> tensors;
   for (auto& [name, tensor] : by_name) tensors.push_back({name, std::move(tensor)});
-  return std::make_shared<LoraAdapter>(std::move(layers), std::move(tensors));
+  return std::make_shared<LoraAdapter>(std::move(layers), std::move(tensors),
+                                       training::OwnInteger(file.properties, kByLastPart) == 1);
 }
 
 std::shared_ptr<LoraAdapter> LoraAdapter::CreateLoraAdapter(const std::string& path) {
@@ -104,7 +108,10 @@ std::shared_ptr<LoraAdapter> LoraAdapter::CreateLoraAdapterFromArray(ByteSpan by
 Encoder LoraAdapter::Encode() const {
   AdapterFile file;
   layers_.WriteTo(file.properties);
-  const auto stored = [&](const std::string& name) { return StoredTensor::From(name, *training::FindTensor(tensors_, name)); };
+  if (by_last_part_) training::SetOwn(file.properties, kByLastPart, int64_t{1});
+  const auto stored = [&](const std::string& name) {
+    return StoredTensor::From(name, *training::FindTensor(tensors_, name));
+  };
   for (const LoraSettings& layer : layers_.lora) {
     const StoredTensor b = stored(layer.b_name());
     file.parameters.push_back(StoredTensor::From(layer.a_name(), Transposed(stored(layer.a_name()).data, 1)));

@@ -4,12 +4,14 @@
 #include <utility>
 
 #include "base/error.h"
+#include "base/random.h"
 #include "formats/file.h"
 #include "formats/onnx_io.h"
 #include "training/checked_options.h"
 #include "training/export.h"
 #include "training/fingerprints.h"
 #include "training/flat_buffer.h"
+#include "training/generation/decoding.h"
 #include "training/model/names.h"
 #include "training/passes/loss_pass.h"
 #include "training/passes/split_pass.h"
@@ -48,6 +50,8 @@ struct TrainingSession::Parts {
   training::Runner runner{model};
   training::Trainer trainer{model, runner};
   training::SplitPass split_pass{model, runner};
+  // Sampling has random numbers of its own, so that it does not change how training goes on.
+  uint64_t generations = 0;
 };
 
 TrainingSession::TrainingSession(onnx::Model model, TrainingOptions options)
@@ -97,8 +101,21 @@ std::vector<NamedTensor> TrainingSession::Predict(const Feeds& feeds, const Pred
   std::optional<training::Overlay> overlay;
   if (options.adapter) overlay = model.OverlayFor(options.adapter->get());
   const training::Overlay* used = overlay ? &*overlay : nullptr;
-  return parts_->runner.Infer(
-      {model.InputsIn(feeds, false), false, options.outputs.value_or(model.DefaultOutputs(false, false, used)), "", used});
+  return parts_->runner.Infer({model.InputsIn(feeds, false), false,
+                               options.outputs.value_or(model.DefaultOutputs(false, false, used)), "", used});
+}
+
+std::vector<int64_t> TrainingSession::Generate(std::vector<int64_t> prompt, GenerateOptions options) {
+  const std::unique_ptr<Generation> generation = StartGeneration(std::move(prompt), std::move(options));
+  std::vector<int64_t> tokens;
+  while (const std::optional<int64_t> token = generation->NextToken()) tokens.push_back(*token);
+  return tokens;
+}
+
+std::unique_ptr<Generation> TrainingSession::StartGeneration(std::vector<int64_t> prompt, GenerateOptions options) {
+  const uint64_t key = MixKey(MixKey(seed(), "sampling"), parts_->generations++);
+  return std::make_unique<training::Decoding>(parts_->model, parts_->runner, std::move(prompt), std::move(options),
+                                              key);
 }
 
 void TrainingSession::SetLearningRate(double rate) {
@@ -128,7 +145,8 @@ void TrainingSession::RegisterCosineLRScheduler(int64_t warmup_steps, int64_t to
 void TrainingSession::SchedulerStep() {
   RunState& run = parts_->run();
   if (!run.schedule) {
-    Fail(ErrorCode::kInvalidArgument, "There is no scheduler. Call registerLinearLRScheduler or registerCosineLRScheduler first.");
+    Fail(ErrorCode::kInvalidArgument,
+         "There is no scheduler. Call registerLinearLRScheduler or registerCosineLRScheduler first.");
   }
   run.rate = run.schedule->RateAt(run.step);
 }
@@ -146,7 +164,8 @@ Tensor TrainingSession::GetGradient(const std::string& name) const {
     const ParameterInfo& parameter = Parameters()[i];
     if (parameter.trainable) trainable.push_back(parameter.name);
     if (parameter.name != name) continue;
-    if (!parameter.trainable) Fail(ErrorCode::kInvalidArgument, "\"", name, "\" is not trainable, so it has no gradient.");
+    if (!parameter.trainable)
+      Fail(ErrorCode::kInvalidArgument, "\"", name, "\" is not trainable, so it has no gradient.");
     const training::GradientStore& gradients = parts_->trainer.gradients();
     gradients.RequireWhole();
     const Tensor* gradient = gradients.Find(i);
@@ -159,7 +178,9 @@ int64_t TrainingSession::GetParametersSize(bool only_trainable) const {
   return training::FlatSize(parts_->model, only_trainable);
 }
 
-Tensor TrainingSession::ToBuffer(bool only_trainable) const { return training::ToFlatBuffer(parts_->model, only_trainable); }
+Tensor TrainingSession::ToBuffer(bool only_trainable) const {
+  return training::ToFlatBuffer(parts_->model, only_trainable);
+}
 
 void TrainingSession::FromBuffer(std::span<const float> buffer, std::optional<bool> only_trainable) {
   training::FromFlatBuffer(parts_->model, buffer, only_trainable);
@@ -195,7 +216,8 @@ Names TrainingSession::InputNames(bool training) const {
     if (!internal && (training || training::Contains(for_inference, input.name))) names.push_back(input.name);
   }
   for (const LossOptions& loss : model.options().losses) {
-    if (training && loss.type != LossType::kOutput && !training::Contains(names, loss.target)) names.push_back(loss.target);
+    if (training && loss.type != LossType::kOutput && !training::Contains(names, loss.target))
+      names.push_back(loss.target);
   }
   return names;
 }

@@ -12,6 +12,7 @@
 #include "formats/onnx.h"
 #include "formats/stream.h"
 #include "training/checkpoint_state.h"
+#include "training/generation.h"
 #include "training/options.h"
 #include "training/values.h"
 
@@ -75,6 +76,9 @@ class TrainingSession {
   StepResult EvalStep(const Feeds& feeds, const std::optional<Names>& outputs = std::nullopt);
   EvaluationSums Evaluate(const Feeds& feeds);
   std::vector<NamedTensor> Predict(const Feeds& feeds, const PredictOptions& options = {});
+  // The new tokens of a decoder: all at once, or one by one.
+  std::vector<int64_t> Generate(std::vector<int64_t> prompt, GenerateOptions options);
+  std::unique_ptr<Generation> StartGeneration(std::vector<int64_t> prompt, GenerateOptions options);
 
   // The optimizer.
 

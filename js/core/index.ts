@@ -1,5 +1,6 @@
 // What runs beside the WebAssembly module: on a page, in the worker. Files are read and stored from here, so that they
 // never cross the main thread. The caller's side keeps the calls on one object from overlapping.
+import { adapterMethods } from "./adapters.js";
 import { type NativeModule, throwReturnedErrors } from "./native.js";
 import { Objects } from "./objects.js";
 import { sessionMethods } from "./sessions.js";
@@ -12,6 +13,7 @@ export function createCore(module: NativeModule) {
   return {
     ...sessionMethods(module, objects),
     ...stateMethods(module, objects),
+    ...adapterMethods(module, objects),
     release(id: number): void {
       objects.release(id);
     },

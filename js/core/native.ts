@@ -2,6 +2,7 @@
 import type { NativeCustomOp } from "../custom/bridge.js";
 import { type ErrorCode, OntrainError } from "../errors.js";
 import type { ModelReport } from "../inspect.js";
+import type { AdapterContents } from "../lora/peft.js";
 import type { TrainingOptions } from "../session/options.js";
 import type { ExportOptions, KernelProfile, MemoryEstimate, ParameterInfo } from "../session/types.js";
 import type { Tensor } from "../tensor.js";
@@ -77,6 +78,19 @@ export interface NativeState extends NativeObject {
   dropBestWeights(): void;
 }
 
+export interface NativeAdapter extends NativeObject {
+  contents(): AdapterContents;
+  encode(): NativeEncoder;
+}
+
+export interface NativeGenerateOptions {
+  maxNewTokens: number;
+  temperature: number | undefined;
+  topK: number | undefined;
+  stopTokens: number[];
+  adapter: NativeAdapter | null | undefined;
+}
+
 export interface NativeSession extends NativeObject {
   info(): SessionInfo;
   checkpointState(): NativeState;
@@ -84,7 +98,12 @@ export interface NativeSession extends NativeObject {
   trainStep(feeds: Named<Tensor>, outputs: string[]): { loss: number; outputs: Named<Tensor> };
   evalStep(feeds: Named<Tensor>, outputs: string[] | undefined): { loss: number; outputs: Named<Tensor> };
   evaluate(feeds: Named<Tensor>): EvaluationSums;
-  predict(feeds: Named<Tensor>, options: { outputs: string[] | undefined }): Named<Tensor>;
+  predict(
+    feeds: Named<Tensor>,
+    options: { outputs: string[] | undefined; adapter: NativeAdapter | null | undefined },
+  ): Named<Tensor>;
+  startGeneration(prompt: number[], options: NativeGenerateOptions): NativeObject & { nextToken(): number | undefined };
+  exportAdapter(): NativeAdapter;
   forward(feeds: Named<Tensor>): Named<Tensor>;
   backward(outputGradients: Named<Tensor>, inputs: string[]): Named<Tensor>;
   optimizerStep(): void;
@@ -110,11 +129,13 @@ export interface NativeSession extends NativeObject {
 export interface NativeModule {
   ModelReader: { create(): NativeModelReader };
   CheckpointReader: { create(): NativeCheckpointReader };
+  AdapterReader: { create(): NativeObject & FileDecoder & { adapter(): NativeAdapter } };
+  LoraAdapter: { fromContents(contents: AdapterContents): NativeAdapter };
   TrainingSession: {
     /** Consumes the reader's model. */
     create(
       model: NativeModelReader,
-      options: NativeOptions & { customOps: NativeCustomOp[] },
+      options: NativeOptions & { customOps: NativeCustomOp[]; adapter?: NativeAdapter | null | undefined },
       state: NativeState | undefined,
     ): NativeSession;
   };

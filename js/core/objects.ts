@@ -1,10 +1,11 @@
 import { OntrainError } from "../errors.js";
-import type { NativeSession, NativeState } from "./native.js";
+import type { NativeAdapter, NativeSession, NativeState } from "./native.js";
 
 /** What one id holds. A session's id also stands for its state. */
 interface Held {
   session?: NativeSession;
   state?: NativeState;
+  adapter?: NativeAdapter;
 }
 
 /** The native objects behind the ids that the caller's side hands out. */

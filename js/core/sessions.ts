@@ -5,6 +5,7 @@ import { move } from "../runtime/protocol.js";
 import type { StepResult } from "../session/types.js";
 import type { Pull, SourceRef } from "../source.js";
 import { buffersOf, type Feeds, type Tensor } from "../tensor.js";
+import { type AdapterChoice, chooseAdapter } from "./adapters.js";
 import { encodeToBytes } from "./encoding.js";
 import { type ModelRequest, readModel, readState } from "./loading.js";
 import { type Named, type NativeModule, type NativeOptions, type NativeSession, type SessionInfo } from "./native.js";
@@ -15,6 +16,7 @@ import { type ReadHooks, SourceReader } from "./source-reader.js";
 export interface SessionRequest extends ModelRequest {
   /** A checkpoint to read, or the id of a live state. */
   checkpoint: SourceRef | number | undefined;
+  adapter: AdapterChoice;
   options: NativeOptions;
 }
 
@@ -63,7 +65,8 @@ export function sessionMethods(module: NativeModule, objects: Objects) {
         await readModel(reader, model, request, "all");
         signal?.throwIfAborted();
         const state = typeof checkpoint === "number" ? objects.get(checkpoint, "state") : read?.state;
-        const created = module.TrainingSession.create(model, { ...request.options, customOps }, state);
+        const adapter = chooseAdapter(objects, request.adapter);
+        const created = module.TrainingSession.create(model, { ...request.options, customOps, adapter }, state);
         objects.add(id, { session: created });
         if (!read) objects.add(id, { state: created.checkpointState() });
         const sharesState = state?.isAliasOf(objects.get(id, "state")) ?? false;
@@ -90,8 +93,8 @@ export function sessionMethods(module: NativeModule, objects: Objects) {
 
     evaluate: (id: number, feeds: Feeds) => session(id).evaluate(entries(feeds)),
 
-    predict: (id: number, feeds: Feeds, options: { outputs: string[] | undefined }) =>
-      giveTensors(session(id).predict(entries(feeds), options)),
+    predict: (id: number, feeds: Feeds, outputs: string[] | undefined, adapter: AdapterChoice) =>
+      giveTensors(session(id).predict(entries(feeds), { outputs, adapter: chooseAdapter(objects, adapter) })),
 
     forward: (id: number, feeds: Feeds) => giveTensors(session(id).forward(entries(feeds))),
 

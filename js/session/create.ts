@@ -3,6 +3,7 @@ import { customOpsOption, refuseInlineInWorker } from "../custom/options.js";
 import { Lineage } from "../fit/lineage.js";
 import type { Trainee } from "../fit/trainee.js";
 import { Handle, newHome } from "../handle.js";
+import { LoraAdapter } from "../lora-adapter.js";
 import { currentRuntime } from "../runtime/index.js";
 import { currentSeed } from "../seed.js";
 import { Sources } from "../source.js";
@@ -19,17 +20,20 @@ export interface SessionParts extends Trainee, StateLink {
 /** Checks the options of `TrainingSession.create`, and makes the session in the core. */
 export function createSession(options: unknown): Promise<SessionParts> {
   return Sources.use(async (sources) => {
-    const { model, externalData, customOps, checkpointState, onProgress, signal, ...training } = fields({
+    const { model, externalData, customOps, checkpointState, lora, onProgress, signal, ...settings } = fields({
       model: sources.check,
       externalData: optional(recordOf(sources.check)),
       customOps: customOpsOption(sources),
       ...TRAINING_OPTIONS,
+      lora: (value, name) => (value instanceof LoraAdapter ? value : TRAINING_OPTIONS.lora(value, name)),
       checkpointState: optional((value, name) =>
         value instanceof CheckpointState ? value : sources.check(value, name),
       ),
       onProgress: optional(callback<[LoadProgress]>()),
       signal: optional(abortSignal),
     })(options, "options");
+    const adapter = lora instanceof LoraAdapter ? lora : undefined;
+    const training = { ...settings, lora: lora instanceof LoraAdapter ? undefined : lora };
     checkCombination(training);
     signal?.throwIfAborted();
 
@@ -47,10 +51,12 @@ export function createSession(options: unknown): Promise<SessionParts> {
     const report = onProgress && ((progress: LoadProgress) => void onProgress(progress));
     const home = state?.link.home ?? newHome(currentRuntime());
     const handle = new Handle(home, "TrainingSession");
-    const { info, loaded, sharesState } = await handle.create(async (runtime, id) => {
-      if (customOps) await refuseInlineInWorker(runtime, customOps);
-      return runtime.call("createSession", id, request, sources.pull, report, signal);
-    }, signal);
+    const { info, loaded, sharesState } = await LoraAdapter.lend(adapter, (lent) =>
+      handle.create(async (runtime, id) => {
+        if (customOps) await refuseInlineInWorker(runtime, customOps);
+        return runtime.call("createSession", id, { ...request, adapter: lent }, sources.pull, report, signal);
+      }, signal),
+    );
     const parts = { handle, home, info, trainInfoBatchSize: training.trainInfo?.batchSize };
     if (state && sharesState) return { ...parts, state, lineage: state.link.lineage };
     const lineage = new Lineage(loaded);

@@ -1,5 +1,6 @@
 import type { CheckpointState } from "../checkpoint-state.js";
 import type { CustomOp } from "../custom/types.js";
+import type { LoraAdapter } from "../lora-adapter.js";
 import type { Source } from "../source.js";
 import type { DataType, Tensor } from "../tensor.js";
 import type { TrainInfo } from "./train-info.js";
@@ -130,8 +131,8 @@ export interface SessionOptions {
   trainable?: "all" | "none" | readonly Pattern[] | { lastOps: number };
   /** Adds a classifier, or replaces the model's. */
   head?: HeadOptions;
-  /** Trains adapters. `trainable` is then `"none"` by default. */
-  lora?: LoraOptions;
+  /** Trains fresh LoRA weights, or a copy of an adapter's. `trainable` is then `"none"` by default. */
+  lora?: LoraOptions | LoraAdapter;
   /** With `"auto"`, the default, a BatchNorm layer trains on batch statistics if its scale is trainable. */
   batchNorm?: "auto" | "frozen";
   /** Whether Dropout nodes are active in training. By default, true. */

@@ -12,6 +12,7 @@
 #include "bindings/custom_ops.h"
 #include "bindings/files.h"
 #include "bindings/guard.h"
+#include "bindings/lora_adapter.h"
 #include "bindings/options.h"
 
 namespace ontrain::bindings {
@@ -22,6 +23,7 @@ using Session = TrainingSession;
 std::shared_ptr<Session> Create(ModelReader& reader, const val& given, const val& state) {
   TrainingOptions options = ToTrainingOptions(given);
   options.registry = lowering::RegistryWith(ToCustomOps(given["customOps"]));
+  options.adapter = ToAdapterChoice(given["adapter"]).value_or(nullptr);
   if (!state.isUndefined()) options.checkpoint_state = state.as<std::shared_ptr<CheckpointState>>();
   return std::make_shared<Session>(std::move(reader.model()), std::move(options));
 }
@@ -69,7 +71,23 @@ val Evaluate(Session& session, const val& feeds) {
 }
 
 val Predict(Session& session, const val& feeds, const val& options) {
-  return FromTensors(session.Predict(ToFeeds(feeds), {.outputs = ToOptional(options["outputs"], ToNames)}));
+  return FromTensors(session.Predict(ToFeeds(feeds), {.outputs = ToOptional(options["outputs"], ToNames),
+                                                      .adapter = ToAdapterChoice(options["adapter"])}));
+}
+
+std::shared_ptr<Generation> StartGeneration(Session& session, const val& prompt, const val& options) {
+  return session.StartGeneration(
+      ToVector(prompt, ToInt),
+      {.max_new_tokens = ToInt(options["maxNewTokens"]),
+       .temperature = ToOptional(options["temperature"], [](const val& number) { return number.as<double>(); }),
+       .top_k = ToOptional(options["topK"], ToInt),
+       .stop_tokens = ToVector(options["stopTokens"], ToInt),
+       .adapter = ToAdapterChoice(options["adapter"])});
+}
+
+val NextToken(Generation& generation) {
+  const std::optional<int64_t> token = generation.NextToken();
+  return token ? FromInt(*token) : val::undefined();
 }
 
 val Forward(Session& session, const val& feeds) { return FromTensors(session.Forward(ToFeeds(feeds))); }
@@ -134,6 +152,10 @@ val Profile(Session& session, const val& feeds) {
 }  // namespace
 
 EMSCRIPTEN_BINDINGS(training_session) {
+  emscripten::class_<Generation>("Generation")
+      .smart_ptr<std::shared_ptr<Generation>>("GenerationPointer")
+      .function("nextToken", kGuarded<NextToken>);
+
   emscripten::class_<Session>("TrainingSession")
       .smart_ptr<std::shared_ptr<Session>>("TrainingSessionPointer")
       .class_function("create", kGuarded<Create>)
@@ -144,6 +166,8 @@ EMSCRIPTEN_BINDINGS(training_session) {
       .function("evalStep", kGuarded<EvalStep>)
       .function("evaluate", kGuarded<Evaluate>)
       .function("predict", kGuarded<Predict>)
+      .function("startGeneration", kGuarded<StartGeneration>)
+      .function("exportAdapter", kGuarded<[](Session& self) { return self.ExportAdapter(); }>)
       .function("forward", kGuarded<Forward>)
       .function("backward", kGuarded<Backward>)
       .function("optimizerStep", kGuarded<[](Session& self) { self.OptimizerStep(); }>)

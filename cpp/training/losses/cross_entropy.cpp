@@ -4,7 +4,6 @@
 
 #include "base/error.h"
 #include "graph/ops.h"
-#include "training/checked_options.h"
 #include "training/losses/logits.h"
 #include "training/losses/loss.h"
 
@@ -20,14 +19,7 @@ struct Scores {
 
 Scores FindScores(const LossRequest& request) {
   const LossOptions& loss = request.options;
-  const int rank = request.output.rank();
-  const bool causal = loss.type == LossType::kCausalLm;
-  const int64_t wanted = loss.axis.value_or(rank <= 3 || causal || loss.per_sample ? -1 : 1);
-  if (rank < (causal ? 2 : 1) || wanted < -rank || wanted >= rank || request.output.dim(wanted) == 0) {
-    Fail(ErrorCode::kInvalidArgument, LossName(loss.type), " finds no classes on axis ", wanted, " of the output \"",
-         request.output_name, "\" ", request.output.shape(), ".");
-  }
-  const int axis = NormalizeAxis(wanted, rank);
+  const int axis = ClassAxis(request);
   const std::optional<SoftmaxLogits> softmax = BehindSoftmax(request.output);
   if (!softmax) return {request.output, axis, false};
   const int normalized = softmax->axis.value_or(axis);
@@ -36,18 +28,6 @@ Scores FindScores(const LossRequest& request) {
          "\" is a softmax over axis ", normalized, ".");
   }
   return {softmax->logits, normalized, true};
-}
-
-// [classes], or a scalar 1.
-Value ClassWeights(const LossRequest& request, int64_t classes) {
-  const std::vector<float>& weights = request.options.class_weights;
-  Graph& graph = request.output.graph();
-  if (weights.empty()) return graph.Float(1);
-  if (std::ssize(weights) != classes) {
-    Fail(ErrorCode::kInvalidArgument, "There are ", weights.size(), " classWeights, but the output \"",
-         request.output_name, "\" has ", classes, " classes.");
-  }
-  return graph.Constant(Tensor::FromFloats({classes}, weights));
 }
 
 Value BestClasses(Value rows) { return Squeeze(TopPositions(rows, 1, 1, true), 1); }

@@ -30,7 +30,12 @@ LossTerm AddElementwiseLoss(Draft& draft, const LossRequest& request, Value scal
   const Value target = draft.Extra(DataType::kFloat32, y.shape());
   const int64_t count = loss.per_sample && y.rank() > 0 ? y.dim(0) : y.size();
   if (count != y.size() && y.size() > 0) scale = scale * (static_cast<double>(count) / static_cast<double>(y.size()));
-  LossTerm term{{.shape = y.shape(), .count = count, .predictions = y.size()}, SumAll(ElementLosses(loss, y, target)) * scale};
+  Value losses = ElementLosses(loss, y, target);
+  if (!loss.class_weights.empty()) {
+    const int axis = ClassAxis(request);
+    losses = MoveAxis(losses, axis, -1) * ClassWeights(request, y.dim(axis));
+  }
+  LossTerm term{{.shape = y.shape(), .count = count, .predictions = y.size()}, SumAll(losses) * scale};
   if (binary && request.accuracy) {
     const Value agrees = Equal(Less(draft.graph.Float(0), y), Less(draft.graph.Float(0.5F), target));
     term.correct = SumAll(Cast(agrees, DataType::kInt64));
@@ -66,10 +71,33 @@ bool HasAccuracy(LossType type) {
   return type == LossType::kCrossEntropy || type == LossType::kCausalLm || type == LossType::kBceWithLogits;
 }
 
+int ClassAxis(const LossRequest& request) {
+  const LossOptions& loss = request.options;
+  const int rank = request.output.rank();
+  const bool causal = loss.type == LossType::kCausalLm;
+  const int64_t wanted = loss.axis.value_or(rank <= 3 || causal || loss.per_sample ? -1 : 1);
+  if (rank < (causal ? 2 : 1) || wanted < -rank || wanted >= rank || request.output.dim(wanted) == 0) {
+    Fail(ErrorCode::kInvalidArgument, LossName(loss.type), " finds no classes on axis ", wanted, " of the output \"",
+         request.output_name, "\" ", request.output.shape(), ".");
+  }
+  return NormalizeAxis(wanted, rank);
+}
+
+Value ClassWeights(const LossRequest& request, int64_t classes) {
+  const std::vector<float>& weights = request.options.class_weights;
+  Graph& graph = request.output.graph();
+  if (weights.empty()) return graph.Float(1);
+  if (std::ssize(weights) != classes) {
+    Fail(ErrorCode::kInvalidArgument, "There are ", weights.size(), " classWeights, but the output \"",
+         request.output_name, "\" has ", classes, " classes.");
+  }
+  return graph.Constant(Tensor::FromFloats({classes}, weights));
+}
+
 void FailOnTargetShape(const LossRequest& request, const std::string& expected) {
   Fail(ErrorCode::kInvalidArgument, "The target \"", request.options.target, "\" has the shape ", *request.target_shape,
-       ", but ", LossName(request.options.type), " on the output \"", request.output_name, "\" ", request.output.shape(),
-       " needs ", expected, ".");
+       ", but ", LossName(request.options.type), " on the output \"", request.output_name, "\" ",
+       request.output.shape(), " needs ", expected, ".");
 }
 
 }  // namespace ontrain::training

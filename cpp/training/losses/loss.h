@@ -41,6 +41,9 @@ bool HasAccuracy(LossType type);
 
 // For AddLoss.
 LossTerm AddCrossEntropy(Draft& draft, const LossRequest& request, Value scale);
+int ClassAxis(const LossRequest& request);
+// [classes], or a scalar 1.
+Value ClassWeights(const LossRequest& request, int64_t classes);
 [[noreturn]] void FailOnTargetShape(const LossRequest& request, const std::string& expected);
 
 }  // namespace ontrain::training

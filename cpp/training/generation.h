@@ -1,0 +1,36 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <vector>
+
+namespace ontrain {
+
+class LoraAdapter;
+
+struct GenerateOptions {
+  int64_t max_new_tokens = 0;
+  // Zero takes the likeliest token. By default zero, or 1 with `top_k`.
+  std::optional<double> temperature{};
+  // Samples among so many of the likeliest.
+  std::optional<int64_t> top_k{};
+  // The first of these that comes is the last token.
+  std::vector<int64_t> stop_tokens{};
+  // By default the session's own LoRA weights; null for the base model.
+  std::optional<std::shared_ptr<const LoraAdapter>> adapter{};
+};
+
+// Text that a decoder is continuing. It must not outlive its session.
+class Generation {
+ public:
+  Generation() = default;
+  Generation(const Generation&) = delete;
+  Generation& operator=(const Generation&) = delete;
+  virtual ~Generation() = default;
+
+  // None after the last.
+  virtual std::optional<int64_t> NextToken() = 0;
+};
+
+}  // namespace ontrain

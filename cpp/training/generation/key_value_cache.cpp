@@ -1,0 +1,87 @@
+#include "training/generation/key_value_cache.h"
+
+#include <algorithm>
+#include <cstring>
+#include <utility>
+
+#include "base/error.h"
+#include "training/model/graph_tools.h"
+
+namespace ontrain::training {
+namespace {
+
+// Copies `count` positions along `axis`, between tensors that agree on the other axes, or within one.
+void MovePositions(const Tensor& from, int64_t start, const Tensor& to, int64_t place, int64_t count, int axis) {
+  const int64_t bytes = Product(to.shape(), axis + 1, to.rank()) * SizeOf(to.type());
+  for (int64_t row = 0; count > 0 && row < Product(to.shape(), 0, axis); ++row) {
+    std::memmove(to.data<std::byte>() + (((row * to.shape()[axis]) + place) * bytes),
+                 from.data<std::byte>() + (((row * from.shape()[axis]) + start) * bytes),
+                 static_cast<size_t>(count * bytes));
+  }
+}
+
+std::string PresentOf(const std::string& past) {
+  constexpr std::string_view kLong = "past_key_values";
+  constexpr std::string_view kShort = "past";
+  return "present" + past.substr((past.starts_with(kLong) ? kLong : kShort).size());
+}
+
+bool HasOperator(const onnx::Graph& graph, std::string_view op) {
+  const std::vector<const onnx::Graph*> graphs = AllGraphs(graph);
+  return std::any_of(graphs.begin(), graphs.end(), [&](const onnx::Graph* inner) {
+    return std::any_of(inner->nodes.begin(), inner->nodes.end(), [&](const auto& node) { return node.op_type == op; });
+  });
+}
+
+}  // namespace
+
+KeyValueCache::KeyValueCache(const ModelInputs& inputs, const onnx::Graph& graph)
+    : fills_free_slots_(HasOperator(graph, "GroupQueryAttention")) {
+  const Names outputs = NamesOf(graph.outputs);
+  for (const ModelInputs::Input& input : inputs.all()) {
+    if (input.role != ModelInputs::Role::kPast) continue;
+    entries_.push_back({&input, PresentOf(input.name), Tensor(input.type, PastShape(input, 1, 0))});
+  }
+  const auto lacks_output = [&](const Entry& entry) { return !Contains(outputs, entry.present); };
+  if (std::any_of(entries_.begin(), entries_.end(), lacks_output)) entries_.clear();
+  // Without position_ids, a model would count the free slots as positions.
+  can_have_free_slots_ =
+      inputs.Find(kAttentionMask) != nullptr && (fills_free_slots_ || inputs.Find(kPositionIds) != nullptr);
+}
+
+void KeyValueCache::SetSlots(int64_t slots) {
+  if (slots == slots_) return;
+  const auto start = [&](int64_t all) { return fills_free_slots_ ? 0 : all - length_; };
+  std::vector<Tensor> resized;
+  for (const Entry& entry : entries_) {
+    resized.push_back(Tensor::Zeros(entry.past->type, PastShape(*entry.past, 1, slots)));
+    MovePositions(entry.values, start(slots_), resized.back(), start(slots), length_, entry.past->time_axis);
+  }
+  for (size_t i = 0; i < entries_.size(); ++i) entries_[i].values = std::move(resized[i]);
+  slots_ = slots;
+}
+
+void KeyValueCache::Append(std::span<const Tensor> fresh, int64_t count) {
+  for (size_t i = 0; i < entries_.size(); ++i) {
+    const ModelInputs::Input& past = *entries_[i].past;
+    if (fresh[i].type() == past.type && fresh[i].shape() == PastShape(past, 1, count)) continue;
+    Fail(ErrorCode::kUnsupported, "generate cannot feed \"", entries_[i].present, "\" ", fresh[i].shape(),
+         " back as \"", past.name,
+         "\". Export the model with fixed numbers of heads and features, or without a cache.");
+  }
+  SetSlots(std::max(slots_, length_ + count));
+  for (size_t i = 0; i < entries_.size(); ++i) {
+    const Tensor& values = entries_[i].values;
+    const int axis = entries_[i].past->time_axis;
+    if (!fills_free_slots_) MovePositions(values, slots_ - length_, values, slots_ - length_ - count, length_, axis);
+    MovePositions(fresh[i], 0, values, fills_free_slots_ ? length_ : slots_ - count, count, axis);
+  }
+  length_ += count;
+}
+
+void KeyValueCache::Clear() {
+  length_ = 0;
+  SetSlots(0);
+}
+
+}  // namespace ontrain::training

@@ -1,0 +1,45 @@
+import { type AdapterOptions, checkAdapter } from "../lora-adapter.js";
+import { checkTensor, type Tensor, type TypedArray } from "../tensor.js";
+import { abortSignal, arrayOf, callback, fields, integerFrom, invalid, nonNegative, optional } from "../util/check.js";
+
+/** The token ids of one sequence: an array, or a tensor of shape `[length]` or `[1, length]`. */
+export type TokenIds = readonly number[] | readonly bigint[] | TypedArray | Tensor;
+
+/** What {@link TrainingSession.generate} takes. */
+export interface GenerateOptions extends AdapterOptions {
+  maxNewTokens: number;
+  /** Above 0, tokens are sampled; `setSeed` makes that repeatable. By default 0, or 1 if `topK` is given. */
+  temperature?: number;
+  /** Samples among so many of the likeliest tokens. */
+  topK?: number;
+  /** The first of these that comes is the last token of the result. */
+  stopTokens?: TokenIds;
+  /** Called with each token as it comes. What it returns is not awaited. */
+  onToken?: (token: number) => unknown;
+  /** Stops before the next token; `generate` then rejects with the signal's reason. */
+  signal?: AbortSignal;
+}
+
+const checkIds = arrayOf((id, name) => integerFrom(0)(typeof id === "bigint" ? Number(id) : id, name));
+
+/** @internal */
+export function checkTokenIds(value: unknown, name: string): number[] {
+  if (ArrayBuffer.isView(value)) return checkIds([...(value as TypedArray)], name);
+  if (typeof value !== "object" || Array.isArray(value)) return checkIds(value, name);
+  const { data, dims } = checkTensor(value, name);
+  if (dims.slice(0, -1).some((size) => size !== 1)) {
+    throw invalid(`${name} has the shape [${dims.join(", ")}], but generate takes one sequence at a time.`);
+  }
+  return checkIds([...data], name);
+}
+
+/** @internal */
+export const checkGenerateOptions = fields({
+  maxNewTokens: integerFrom(0),
+  temperature: optional(nonNegative),
+  topK: optional(integerFrom(1)),
+  stopTokens: optional(checkTokenIds),
+  adapter: checkAdapter,
+  onToken: optional(callback<[number]>()),
+  signal: optional(abortSignal),
+});
