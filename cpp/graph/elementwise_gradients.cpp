@@ -22,6 +22,19 @@ Value PowerGradient(const GradientQuery& query) {
   return ZeroWhere(flat, query.dy() * query.y() * Log(base));
 }
 
+// Behind a MaxPool, only the maxima have gradients. Masking those is less work, and `y` need not be kept for it.
+Value ClampGradient(Value dy, Value y, Bounds bounds) {
+  const Node& source = dy.node();
+  if (source.op == Op::kMaxPoolGradient) {
+    const Value positions = source.inputs[1];
+    if (const Node& pool = positions.node(); pool.inputs[0] == y) {
+      const Value masked = Contiguous(Apply(Function::kClampGradient, {source.inputs[0], pool.outputs[0]}, bounds));
+      return y.graph().Add(source.op, source.attributes, {masked, positions}, {{y.type(), y.shape()}}).outputs[0];
+    }
+  }
+  return Apply(Function::kClampGradient, {dy, y}, bounds);
+}
+
 }  // namespace
 
 // Operands already have the result's shape: the gradients of their broadcasts do the summing.
@@ -87,7 +100,7 @@ Value ElementwiseGradient(const GradientQuery& query) {
       return Apply(Function::kGeluTanhGradient, {dy, x});
     case Function::kClamp:
       // From the result, so that the input need not be kept and the clamp can join the kernel before it.
-      return Apply(Function::kClampGradient, {dy, y}, step.bounds);
+      return ClampGradient(dy, y, step.bounds);
     case Function::kSign:
     case Function::kFloor:
     case Function::kCeil:

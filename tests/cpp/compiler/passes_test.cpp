@@ -50,6 +50,17 @@ TEST(Passes, AClampJoinsABatchNormInBothHalves) {
   net.ExpectExactGradients();
 }
 
+TEST(Passes, AClampBeforeAMaxPoolMasksThePooledGradient) {
+  Harness net({{2, 3, 5, 5}}, [](const Values& p) {
+    const Window window{{3, 3}, {2, 2}, {1, 1}, {0, 0}};
+    return MaxPool(ChannelsLast(Clamp(ChannelsFirst(p[0]), {0.75F, 0.9F})), window, {1, 2}).values;
+  });
+  const Instruction& first = net.plan().instructions[net.plan().backward_begin];
+  EXPECT_EQ(first.op, Op::kElementwise);
+  EXPECT_EQ(first.outputs[0].size(), 2 * 2 * 5);
+  net.ExpectExactGradients();
+}
+
 TEST(Passes, ATiedEmbeddingNeedsNoTableSizedTemporary) {
   const auto body = [](const Values& p) {
     return MatMul(Tanh(Gather(p[0], p[0].graph().Ints({3, 1, 3}), 0)), SwapAxes(p[0], 0, 1));
