@@ -1,4 +1,5 @@
 import { arrayOf, classOf, integerFrom, invalid, mapValues, mismatch, oneOf, recordOf } from "./util/check.js";
+import { uninitializedBytes } from "./util/spare-buffers.js";
 
 /** The element types of tensors. `bool` is stored as one byte, 0 or 1. */
 export type DataType = "float32" | "int64" | "int32" | "int8" | "uint8" | "bool";
@@ -134,7 +135,9 @@ export function bytesOf(view: ArrayBufferView): Uint8Array {
 
 /** A copy with a buffer of its own, which can be moved to a worker. */
 export function copyTensor({ type, data, dims }: Tensor): Tensor {
-  return { type, dims, data: new ARRAY_OF[type](bytesOf(data).slice().buffer) };
+  const bytes = uninitializedBytes(data.byteLength);
+  bytes.set(bytesOf(data));
+  return { type, dims, data: new ARRAY_OF[type](bytes.buffer) };
 }
 
 /** Checks and copies a caller's feeds, so that the caller may change them as soon as the call returns. */

@@ -9,6 +9,7 @@ import { move } from "./runtime/protocol.js";
 import { createSession, type SessionParts } from "./session/create.js";
 import type { KernelProfile, MemoryEstimate, OutputOptions, ParameterInfo } from "./session/types.js";
 import type { ExportOptions, SessionOptions, StepResult } from "./session/types.js";
+import { sendStep } from "./session/step.js";
 import { buffersOf, checkDims, copyFeeds, type Feeds, type Tensor } from "./tensor.js";
 import { arrayOf, classOf, flag, integerFrom, mismatch, nonNegative, optional } from "./util/check.js";
 import { oneOf, options as optionsOf, recordOf, text } from "./util/check.js";
@@ -101,7 +102,7 @@ export class TrainingSession implements AsyncDisposable {
    */
   async step(feeds: Feeds): Promise<{ loss: number }> {
     const batches = [copyFeeds(feeds, "feeds")];
-    const { loss } = await this.#edit((runtime, id) => runtime.call("step", id, move(batches, buffersOf(batches))));
+    const { loss } = await this.#edit((runtime, id) => sendStep(runtime, id, batches));
     return { loss };
   }
 

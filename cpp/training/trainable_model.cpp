@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "formats/hash.h"
 #include "training/checked_options.h"
+#include "training/frozen_part.h"
 #include "training/lora_adapter.h"
 #include "training/model/choose_edits.h"
 #include "training/model/unmerge.h"
@@ -128,7 +129,8 @@ TrainingState TrainableModel::TakeWeights(onnx::Model& model, std::vector<Weight
     const bool usual = is_needed && weight.kind != Kind::kConstant;
     if (!usual && !weight.trainable && (saved == nullptr || !saved->tensors.contains(weight.name))) continue;
     if (!weight.data.has_data()) {
-      Fail(ErrorCode::kInvalidModel, "The tensor \"", weight.name, "\" has no data: the model's external data was not read.");
+      Fail(ErrorCode::kInvalidModel, "The tensor \"", weight.name,
+           "\" has no data: the model's external data was not read.");
     }
     StateTensor& tensor = state.tensors[weight.name];
     tensor.trainable = weight.trainable;
@@ -177,7 +179,8 @@ void TrainableModel::Attach(TrainingState fresh) {
 
   NameSet listed;
   for (const ParameterInfo& parameter : parameters_) listed.insert(parameter.name);
-  std::stable_partition(tensors_.begin(), tensors_.end(), [&](const Bound& bound) { return listed.contains(bound.name); });
+  std::stable_partition(tensors_.begin(), tensors_.end(),
+                        [&](const Bound& bound) { return listed.contains(bound.name); });
   checkpoint_state_ = JoinState(std::move(fresh), std::move(options_.checkpoint_state));
   lease_ = state().lease;
   for (Bound& bound : tensors_) bound.tensor = &state().tensors.at(bound.name);
@@ -187,7 +190,11 @@ void TrainableModel::Attach(TrainingState fresh) {
 }
 
 Feeds TrainableModel::InputsIn(const Feeds& feeds, bool training) const {
-  return inputs(training).Complete(feeds, not_inputs_);
+  Feeds own = feeds;
+  const Feeds frozen = TakeFrozenFeeds(own);
+  Feeds complete = inputs(training).Complete(own, not_inputs_);
+  complete.insert(complete.end(), frozen.begin(), frozen.end());
+  return complete;
 }
 
 Names TrainableModel::DefaultOutputs(bool training, bool with_own_loss, const Overlay* overlay) const {
@@ -218,7 +225,8 @@ Overlay TrainableModel::OverlayFor(const LoraAdapter* adapter) {
   edits.lora_prefix = kPrefix;
   edits.head = edits_.head;
   if (const std::optional<HeadOptions>& head = adapter->layers().head) {
-    if (!adapter_head_ || adapter_head_->settings != *head) adapter_head_ = LayOutHead(file(), *options_.registry, *head);
+    if (!adapter_head_ || adapter_head_->settings != *head)
+      adapter_head_ = LayOutHead(file(), *options_.registry, *head);
     edits.head = adapter_head_;
     edits.head_prefix = kPrefix;
   }

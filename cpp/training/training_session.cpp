@@ -11,6 +11,7 @@
 #include "training/export.h"
 #include "training/fingerprints.h"
 #include "training/flat_buffer.h"
+#include "training/frozen_part.h"
 #include "training/generation/decoding.h"
 #include "training/model/names.h"
 #include "training/passes/loss_pass.h"
@@ -48,6 +49,7 @@ struct TrainingSession::Parts {
 
   training::TrainableModel model;
   training::Runner runner{model};
+  Names frozen_outputs = training::FindFrozenOutputs(model);
   training::Trainer trainer{model, runner};
   training::SplitPass split_pass{model, runner};
   // Sampling has random numbers of its own, so that it does not change how training goes on.
@@ -77,6 +79,15 @@ double TrainingSession::Step(std::span<const Feeds> batches) { return parts_->tr
 
 std::vector<double> TrainingSession::CountTargets(const Feeds& feeds) {
   return LossPass(parts_->model, parts_->runner, feeds, LossPass::Kind::kTrain).Counts();
+}
+
+bool TrainingSession::HasFrozenPart() const { return !parts_->frozen_outputs.empty(); }
+
+Feeds TrainingSession::RunFrozenPart(const Feeds& feeds) {
+  if (!HasFrozenPart()) return {};
+  Feeds outputs = parts_->runner.Infer({parts_->model.InputsIn(feeds, true), true, parts_->frozen_outputs, "frozen"});
+  for (NamedTensor& output : outputs) output.name.insert(0, training::kFrozenPrefix);
+  return outputs;
 }
 
 std::vector<NamedTensor> TrainingSession::Forward(const Feeds& feeds) { return parts_->split_pass.Forward(feeds); }

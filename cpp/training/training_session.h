@@ -66,6 +66,10 @@ class TrainingSession {
   double Step(const Feeds& feeds) { return Step({&feeds, 1}); }
   // What each loss divides by for these feeds.
   std::vector<double> CountTargets(const Feeds& feeds);
+  // Whether most of the model is a backbone that training does not change, and that backbone's outputs. Added to the
+  // feeds of a later call, they take its place.
+  [[nodiscard]] bool HasFrozenPart() const;
+  Feeds RunFrozenPart(const Feeds& feeds);
 
   // A training pass in two halves. Backward adds to the gradients, and gives those of the inputs that it is asked for.
   std::vector<NamedTensor> Forward(const Feeds& feeds);

@@ -16,6 +16,7 @@ export interface SessionInfo {
   training: { inputs: string[]; outputs: string[] };
   inference: { inputs: string[]; outputs: string[] };
   fixedBatchSize?: number;
+  hasFrozenPart: boolean;
 }
 
 /** Sums over one batch, which add up across batches. */
@@ -97,6 +98,7 @@ export interface NativeSession extends NativeObject {
   step(batches: Named<Tensor>[]): { loss: number; learningRate: number };
   trainStep(feeds: Named<Tensor>, outputs: string[]): { loss: number; outputs: Named<Tensor> };
   evalStep(feeds: Named<Tensor>, outputs: string[] | undefined): { loss: number; outputs: Named<Tensor> };
+  runFrozenPart(feeds: Named<Tensor>): Named<Tensor>;
   evaluate(feeds: Named<Tensor>): EvaluationSums;
   predict(
     feeds: Named<Tensor>,

@@ -5,6 +5,7 @@ import { move } from "../runtime/protocol.js";
 import type { StepResult } from "../session/types.js";
 import type { Pull, SourceRef } from "../source.js";
 import { buffersOf, type Feeds, type Tensor } from "../tensor.js";
+import { isWorthKeeping } from "../util/spare-buffers.js";
 import { type AdapterChoice, chooseAdapter } from "./adapters.js";
 import { encodeToBytes } from "./encoding.js";
 import { type ModelRequest, readModel, readState } from "./loading.js";
@@ -83,7 +84,12 @@ export function sessionMethods(module: NativeModule, objects: Objects) {
       });
     },
 
-    step: (id: number, batches: Feeds[]) => session(id).step(batches.map((batch) => entries(batch))),
+    step(id: number, batches: Feeds[]) {
+      const spare = buffersOf(batches).filter(isWorthKeeping);
+      return move({ ...session(id).step(batches.map((batch) => entries(batch))), spare }, spare);
+    },
+
+    runFrozenPart: (id: number, feeds: Feeds) => giveTensors(session(id).runFrozenPart(entries(feeds))),
 
     trainStep: (id: number, feeds: Feeds, outputs: string[]) =>
       giveResult(session(id).trainStep(entries(feeds), outputs)),

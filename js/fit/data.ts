@@ -1,9 +1,10 @@
 // The two forms of `Data` behind one interface.
 import { CHUNK_BYTES } from "../storage/place.js";
-import { ARRAY_OF, bytesOf, checkFeeds, copyFeeds, type Feeds, type Tensor } from "../tensor.js";
-import { invalid, isRecord, mapValues, mismatch } from "../util/check.js";
+import { bytesOf, checkFeeds, copyFeeds, type Feeds, type Tensor } from "../tensor.js";
+import { invalid, isRecord, mismatch } from "../util/check.js";
 import { hashOfText } from "../util/hash.js";
 import { ignore, Pacer, unlessAborted } from "../util/tasks.js";
+import { inBatches, rowRange, takeRows } from "./rows.js";
 import { permutation } from "./shuffle.js";
 
 export interface EpochRequest {
@@ -32,37 +33,7 @@ export function checkData(value: unknown, name: string): Dataset {
   throw mismatch(name, "tensors by name, or a function that gives an epoch's batches, such as () => batches", value);
 }
 
-/** The number of examples in a batch. Scalars, such as a flag, belong to the batch as a whole. */
-export function rowsOf(batch: Feeds): number {
-  return Object.values(batch).find(({ dims }) => dims.length > 0)?.dims[0] ?? 1;
-}
-
-function takeRows({ type, data, dims }: Tensor, first: number, count: number, order?: Uint32Array): Tensor {
-  const source = bytesOf(data);
-  const [rows, ...rest] = dims;
-  if (rows === undefined) return { type, dims, data: new ARRAY_OF[type](source.slice().buffer) };
-  const rowBytes = source.length / rows;
-  const target = new Uint8Array(count * rowBytes);
-  if (order) {
-    order.subarray(first, first + count).forEach((row, index) => {
-      target.set(source.subarray(row * rowBytes, (row + 1) * rowBytes), index * rowBytes);
-    });
-  } else {
-    target.set(source.subarray(first * rowBytes, (first + count) * rowBytes));
-  }
-  return { type, dims: [count, ...rest], data: new ARRAY_OF[type](target.buffer) };
-}
-
-/** Cuts a batch into pieces of the size that a model was exported with, if it has one. */
-export function splitBatch(batch: Feeds, fixedBatchSize: number | undefined): Feeds[] {
-  const rows = rowsOf(batch);
-  // The core has the better message for a batch that cannot be cut.
-  const aligned = Object.values(batch).every(({ dims }) => (dims[0] ?? rows) === rows);
-  if (fixedBatchSize === undefined || rows <= fixedBatchSize || !aligned) return [batch];
-  return [...new Arrays(batch, "a batch").batches({ batchSize: fixedBatchSize })];
-}
-
-class Arrays implements Dataset {
+export class Arrays implements Dataset {
   readonly rows: number;
   readonly #feeds: Feeds;
   readonly #name: string;
@@ -79,12 +50,18 @@ class Arrays implements Dataset {
     this.#name = name;
   }
 
-  *batches({ batchSize, skip = 0, shuffleKey }: Omit<EpochRequest, "epoch" | "signals">): Iterable<Feeds> {
-    const order = shuffleKey === undefined ? undefined : permutation(this.rows, shuffleKey);
-    for (let first = skip * batchSize; first < this.rows; first += batchSize) {
-      const count = Math.min(batchSize, this.rows - first);
-      yield mapValues(this.#feeds, (tensor, key) => takeRows(this.#stillAttached(tensor, key), first, count, order));
-    }
+  *batches(request: EpochRequest): Iterable<Feeds> {
+    for (const rows of this.rowsOfBatches(request)) yield this.take(rows);
+  }
+
+  rowsOfBatches({ batchSize, skip = 0, shuffleKey }: EpochRequest): Iterable<Uint32Array> {
+    const order = shuffleKey === undefined ? rowRange(0, this.rows) : permutation(this.rows, shuffleKey);
+    return inBatches(order.subarray(skip * batchSize), batchSize);
+  }
+
+  take(rows: Uint32Array): Feeds {
+    for (const [key, tensor] of Object.entries(this.#feeds)) this.#stillAttached(tensor, key);
+    return takeRows(this.#feeds, rows);
   }
 
   async fingerprint(): Promise<string> {

@@ -2,8 +2,9 @@ import type { EvaluationSums } from "../core/native.js";
 import type { Task } from "../handle.js";
 import { move } from "../runtime/protocol.js";
 import { buffersOf } from "../tensor.js";
-import { checkData, type Dataset, type EpochRequest, splitBatch } from "./data.js";
+import { checkData, type Dataset, type EpochRequest } from "./data.js";
 import { checkEvaluateOptions } from "./options.js";
+import { splitBatch } from "./rows.js";
 import { chooseBatchSize, type Trainee } from "./trainee.js";
 import type { Evaluation } from "./types.js";
 

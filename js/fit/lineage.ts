@@ -19,6 +19,8 @@ export class Lineage {
   fitting = false;
   /** The id of the last run that a `fit` on this state brought to its end. */
   completed: string | undefined;
+  /** How often the caller has set or trained weights. */
+  edits = 0;
   /** "" for the model's own weights, the digest of a loaded checkpoint, or null for weights that the caller set. */
   #base: string | null;
   readonly #loadedDigest: string | undefined;
@@ -44,9 +46,15 @@ export class Lineage {
   }
 
   /** Notes that the weights changed outside any saved run. */
-  edit(): void {
+  leaveRun(): void {
     this.run = undefined;
     this.#base = null;
+  }
+
+  /** Notes that the caller set or trained weights. */
+  edit(): void {
+    this.edits++;
+    this.leaveRun();
   }
 
   /** Whether the weights descend from this checkpoint, so that replacing it loses no progress. */

@@ -1,12 +1,13 @@
 import { hasCode, OntrainError } from "../errors.js";
 import type { Task } from "../handle.js";
-import { move } from "../runtime/protocol.js";
-import { buffersOf, type Feeds } from "../tensor.js";
+import { sendStep } from "../session/step.js";
+import type { Feeds } from "../tensor.js";
 import { ignore, unlessAborted } from "../util/tasks.js";
-import { type Dataset, inGroups, rowsOf, splitBatch } from "./data.js";
+import { type Dataset, inGroups } from "./data.js";
 import { evaluateBatches } from "./evaluate.js";
 import type { FitSettings } from "./options.js";
 import { Speedometer } from "./progress.js";
+import { rowsOf, splitBatch } from "./rows.js";
 import { epochsSinceBest, progressOf, type Run } from "./run.js";
 import type { Trainee } from "./trainee.js";
 import type { EpochResult, Evaluation, StepEvent } from "./types.js";
@@ -83,7 +84,7 @@ export class Loop {
     const samples = group.reduce((sum, batch) => sum + rowsOf(batch), 0);
     const pieces = group.flatMap((batch) => splitBatch(batch, this.#trainee.info.fixedBatchSize));
     const { loss, learningRate } = await this.#advance(async (runtime, id) => {
-      const result = await runtime.call("step", id, move(pieces, buffersOf(pieces)));
+      const result = await sendStep(runtime, id, pieces);
       run.step++;
       run.current.steps++;
       run.current.samples += samples;
@@ -149,7 +150,7 @@ export class Loop {
     return handle.run(async (runtime, id) => {
       const result = await task(runtime, id);
       if (this.#job.options.checkpoint) lineage.follow(this.#run);
-      else lineage.edit();
+      else lineage.leaveRun();
       return result;
     });
   }

@@ -37,6 +37,7 @@ val Info(Session& session) {
   return Object({{"parameters", FromParameters(session.Parameters())},
                  {"training", names(true)},
                  {"inference", names(false)},
+                 {"hasFrozenPart", val(session.HasFrozenPart())},
                  {"fixedBatchSize", batch_size ? FromInt(*batch_size) : val::undefined()}});
 }
 
@@ -56,6 +57,8 @@ val TrainStep(Session& session, const val& feeds, const val& outputs) {
 val EvalStep(Session& session, const val& feeds, const val& outputs) {
   return FromResult(session.EvalStep(ToFeeds(feeds), ToOptional(outputs, ToNames)));
 }
+
+val RunFrozenPart(Session& session, const val& feeds) { return FromTensors(session.RunFrozenPart(ToFeeds(feeds))); }
 
 val FromLossSum(const LossSum& loss) {
   return Object(
@@ -163,6 +166,7 @@ EMSCRIPTEN_BINDINGS(training_session) {
       .function("checkpointState", kGuarded<[](Session& self) { return self.checkpoint_state(); }>)
       .function("step", kGuarded<Step>)
       .function("trainStep", kGuarded<TrainStep>)
+      .function("runFrozenPart", kGuarded<RunFrozenPart>)
       .function("evalStep", kGuarded<EvalStep>)
       .function("evaluate", kGuarded<Evaluate>)
       .function("predict", kGuarded<Predict>)

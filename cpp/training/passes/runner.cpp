@@ -39,7 +39,8 @@ void RequireInputs(const Pass& pass, const onnx::Model& model, const ModelInputs
 std::string DescribeShapes(const Feeds& inputs, const ModelInputs& declared) {
   std::string text;
   for (const auto& [name, tensor] : inputs) {
-    if (declared.Find(name)->role == ModelInputs::Role::kPast) continue;
+    const ModelInputs::Input* input = declared.Find(name);
+    if (input == nullptr || input->role == ModelInputs::Role::kPast) continue;
     text += Text(text.empty() ? " The inputs were " : ", ", "\"", name, "\" ", tensor.shape());
   }
   return text.empty() ? text : text + ".";
@@ -48,7 +49,8 @@ std::string DescribeShapes(const Feeds& inputs, const ModelInputs& declared) {
 }  // namespace
 
 void Runner::Bind(const Pass& pass, Draft& draft) const {
-  for (const auto& [name, tensor] : pass.inputs) draft.bindings.emplace(name, draft.graph.Feed(draft.next_slot++, tensor));
+  for (const auto& [name, tensor] : pass.inputs)
+    draft.bindings.emplace(name, draft.graph.Feed(draft.next_slot++, tensor));
   const std::vector<ParameterInfo>& parameters = model_.parameters();
   const auto count = static_cast<int>(model_.tensors().size());
   for (size_t i = 0; i < model_.tensors().size(); ++i) {
@@ -132,7 +134,8 @@ void Runner::FillSlots(const Pass& pass, const GradientStore* gradients) {
   slots_.clear();
   for (const NamedTensor& input : pass.inputs) slots_.push_back(input.tensor.data<std::byte>());
   for (const TrainableModel::Bound& bound : model_.tensors()) slots_.push_back(bound.tensor->value.data<std::byte>());
-  for (size_t i = 0; i < model_.parameters().size(); ++i) slots_.push_back(gradients != nullptr ? gradients->data(i) : nullptr);
+  for (size_t i = 0; i < model_.parameters().size(); ++i)
+    slots_.push_back(gradients != nullptr ? gradients->data(i) : nullptr);
   key_ = {model_.state().run.seed.value_or(0), static_cast<uint64_t>(pass.number)};
   slots_.push_back(reinterpret_cast<std::byte*>(key_.data()));
   if (pass.overlay != nullptr) {

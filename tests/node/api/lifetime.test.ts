@@ -30,6 +30,18 @@ describe("order", () => {
     expect(await Promise.all(pending)).toEqual([await reference.step(mlpData(4)), await reference.step(mlpData(4))]);
   });
 
+  test("large feeds, whose buffers are used again, never mix", async () => {
+    const [session, reference] = [await open(), await open()];
+    const [first, second, third] = [1, 2, 3].map((seed) => mlpData(500, seed));
+    await session.step(first!);
+    await Promise.all([session.step(second!), session.step(third!)]);
+    for (const feeds of [first!, second!, third!]) {
+      await reference.trainStep(feeds);
+      await Promise.all([reference.optimizerStep(), reference.lazyResetGrad()]);
+    }
+    expect(await bitsOf(session)).toBe(await bitsOf(reference));
+  });
+
   test("any sequence of calls gives the same, awaited one by one or not at all", async () => {
     const path = temporary();
     const calls: Record<string, (session: TrainingSession, state: CheckpointState) => Promise<unknown>> = {

@@ -1,0 +1,115 @@
+// What a frozen backbone makes of an example never changes. So `fit` keeps it, and later epochs run only the rest.
+import { hasCode } from "../errors.js";
+import { move } from "../runtime/protocol.js";
+import { ARRAY_OF, buffersOf, bytesOf, type Feeds, type Tensor } from "../tensor.js";
+import { mapValues } from "../util/check.js";
+import { Arrays, type Dataset, type EpochRequest } from "./data.js";
+import { inBatches, rowRange, takeRows } from "./rows.js";
+import type { Trainee } from "./trainee.js";
+
+/** For one `fit`: first its training data, then its validation data. */
+const BUDGET_BYTES = 256 << 20;
+
+/** Of a tensor's largest element. Batches of two sizes may round differently. */
+const ROUNDING = 1e-4;
+
+function agree(actual: Tensor | undefined, expected: Tensor): boolean {
+  if (actual?.dims.join() !== expected.dims.join()) return false;
+  let [largest, gap] = [0, 0];
+  for (let index = 0; index < expected.data.length; index++) {
+    largest = Math.max(largest, Math.abs(Number(expected.data[index])));
+    gap = Math.max(gap, Math.abs(Number(expected.data[index]) - Number(actual.data[index])));
+  }
+  return gap <= ROUNDING * largest;
+}
+
+/** Array data whose batches also feed the outputs of the model's frozen part, where those can be kept. */
+class CachedArrays implements Dataset {
+  readonly rows: number;
+  readonly #arrays: Arrays;
+  readonly #trainee: Trainee;
+  readonly #budget: { bytes: number };
+  /** Undefined until the first batch, and null if nothing is kept. */
+  #outputs: Feeds | null | undefined;
+  /** For each row, the `Lineage.edits` at which its outputs were computed. */
+  readonly #computedAt: Float64Array;
+
+  constructor(arrays: Arrays, trainee: Trainee, budget: { bytes: number }) {
+    this.rows = arrays.rows;
+    this.#arrays = arrays;
+    this.#trainee = trainee;
+    this.#budget = budget;
+    this.#computedAt = new Float64Array(arrays.rows).fill(-1);
+  }
+
+  async *batches(request: EpochRequest): AsyncIterable<Feeds> {
+    const size = this.#trainee.info.fixedBatchSize ?? Math.min(request.batchSize, this.rows);
+    for (const rows of this.#arrays.rowsOfBatches(request)) {
+      try {
+        if (this.#outputs === undefined) await this.#start(size);
+        for (const piece of this.#outputs ? inBatches(rows, size) : []) await this.#fill(piece, size);
+      } catch (error) {
+        if (hasCode(error, "RELEASED") || hasCode(error, "RUNTIME")) throw error;
+        // The step itself will report a fault of the data, and may fit where the cache did not.
+        this.#outputs = null;
+      }
+      yield { ...this.#arrays.take(rows), ...takeRows(this.#outputs ?? {}, rows) };
+    }
+  }
+
+  fingerprint(): Promise<string> {
+    return this.#arrays.fingerprint();
+  }
+
+  #compute(rows: Uint32Array): Promise<Feeds> {
+    const feeds = this.#arrays.take(rows);
+    return this.#trainee.handle.run((runtime, id) => runtime.call("runFrozenPart", id, move(feeds, buffersOf(feeds))));
+  }
+
+  /** Makes room for the outputs, if they fit and each row of them depends on its own example alone. */
+  async #start(size: number): Promise<void> {
+    this.#outputs = null;
+    const sample = await this.#compute(rowRange(0, size));
+    const tensors = Object.values(sample);
+    const bytes = tensors.reduce((sum, { data }) => sum + (data.byteLength / size) * this.rows, 0);
+    if (bytes === 0 || bytes > this.#budget.bytes || tensors.some(({ dims }) => dims[0] !== size)) return;
+
+    // A graph that mixes examples, or looks at their number or position, gives other values for half a batch.
+    const half = Math.ceil(size / 2);
+    for (const rows of size > 1 ? [rowRange(0, half), rowRange(size - half, half)] : []) {
+      const alone = await this.#compute(rows);
+      if (!Object.entries(takeRows(sample, rows)).every(([name, tensor]) => agree(alone[name], tensor))) return;
+    }
+    this.#outputs = mapValues(sample, ({ type, data, dims }) => ({
+      type,
+      data: new ARRAY_OF[type]((data.length / size) * this.rows),
+      dims: [this.rows, ...dims.slice(1)],
+    }));
+    this.#budget.bytes -= bytes;
+  }
+
+  async #fill(rows: Uint32Array, size: number): Promise<void> {
+    const { edits } = this.#trainee.lineage;
+    if (rows.every((row) => this.#computedAt[row] === edits)) return;
+    // Always in a batch of one size, so that a row's bits are the same whenever it is computed, as after a resume.
+    const computed = await this.#compute(new Uint32Array(size).map((_, index) => rows[index % rows.length] ?? 0));
+    for (const [name, kept] of Object.entries(this.#outputs ?? {})) {
+      const fresh = computed[name];
+      if (fresh?.dims.join() !== kept.dims.with(0, size).join()) throw new RangeError("The shape depends on the data.");
+      const [source, target, rowBytes] = [bytesOf(fresh.data), bytesOf(kept.data), fresh.data.byteLength / size];
+      rows.forEach((row, index) => {
+        target.set(source.subarray(index * rowBytes, (index + 1) * rowBytes), row * rowBytes);
+      });
+    }
+    for (const row of rows) this.#computedAt[row] = edits;
+  }
+}
+
+/** Gives a function that adds a cache to array data, for a `fit` of several epochs. */
+export function frozenCaches(trainee: Trainee): (dataset: Dataset) => Dataset {
+  const budget = { bytes: BUDGET_BYTES };
+  const { hasFrozenPart, fixedBatchSize = 1 } = trainee.info;
+  // Another fixed size cannot be tried on half a batch.
+  const possible = hasFrozenPart && fixedBatchSize === 1;
+  return (dataset) => (possible && dataset instanceof Arrays ? new CachedArrays(dataset, trainee, budget) : dataset);
+}

@@ -1,0 +1,15 @@
+import type { Runtime } from "../runtime/index.js";
+import { move } from "../runtime/protocol.js";
+import { buffersOf, type Feeds } from "../tensor.js";
+import { keepSpare } from "../util/spare-buffers.js";
+
+/** One optimizer step over batches that count as one. It takes their buffers. */
+export async function sendStep(
+  runtime: Runtime,
+  id: number,
+  batches: Feeds[],
+): Promise<{ loss: number; learningRate: number }> {
+  const { loss, learningRate, spare } = await runtime.call("step", id, move(batches, buffersOf(batches)));
+  keepSpare(spare);
+  return { loss, learningRate };
+}

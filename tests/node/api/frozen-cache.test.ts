@@ -1,0 +1,106 @@
+import { type Feeds, type FitOptions, type SessionOptions, type TrainingSession } from "ontrain";
+import { expect, test } from "vitest";
+
+import { buildModel, expectClose, fixtureModel, int64s, node, type NodeSpec } from "../support/index.js";
+import { randomFloats, sliceRows } from "../support/index.js";
+import { bitsOf, CNN, cnnData, fitUntil, mlpData, open, temporary } from "./support.js";
+
+/** A frozen layer, then `middle` from "hidden" to "features", then a trainable layer. */
+function around(middle: NodeSpec[], batch: number | string = "n"): Partial<SessionOptions> {
+  const model = buildModel({
+    inputs: { input: [batch, 20] },
+    outputs: { logits: [batch, 5] },
+    initializers: { backbone: randomFloats([20, 8], 1), classifier: randomFloats([8, 5], 2) },
+    nodes: [
+      node("MatMul", ["input", "backbone"], "hidden"),
+      ...middle,
+      node("MatMul", ["features", "classifier"], "logits"),
+    ],
+  });
+  return { model, trainable: ["classifier"] };
+}
+
+const plain = [node("Tanh", ["hidden"], "features")];
+const acrossRows = (op: string) => [
+  node(op, ["hidden"], "all", { axes: [0] }),
+  node("Sub", ["hidden", "all"], "features"),
+];
+
+/** Changes the inputs after the first epoch. A run that still reads them then goes another way. */
+async function usesCache(options: Partial<SessionOptions>, makeData: () => Feeds): Promise<boolean> {
+  const losses: unknown[] = [];
+  for (const changed of [false, true]) {
+    const data = makeData();
+    const onEpoch = () => changed && (data.input ?? data.input_ids)!.data.reverse();
+    losses.push((await (await open(options)).fit(data, { epochs: 2, batchSize: 4, onEpoch }))[1]!.loss);
+  }
+  return losses[0] === losses[1];
+}
+
+/** Trains once on arrays, and once on the same batches from a function, which is never cached. */
+async function expectSameResults(
+  options: Partial<SessionOptions>,
+  data: ReturnType<typeof mlpData>,
+  hooks: (session: TrainingSession) => FitOptions = () => ({}),
+): Promise<void> {
+  const [cached, uncached] = [await open(options), await open(options)];
+  const rows = data.labels!.dims[0]!;
+  const batches = () => [0, 4, 8].map((first) => sliceRows(data, first, Math.min(first + 4, rows)));
+  const history = await cached.fit(data, {
+    epochs: 3,
+    batchSize: 4,
+    shuffle: false,
+    validation: data,
+    ...hooks(cached),
+  });
+  const expected = await uncached.fit(batches, { epochs: 3, validation: batches, ...hooks(uncached) });
+  const lossesOf = (results: typeof history) => results.flatMap(({ loss, validation }) => [loss, validation!.loss]);
+  expectClose(lossesOf(history), lossesOf(expected), { relative: 1e-6 });
+  expectClose(await cached.toBuffer(), await uncached.toBuffer(), { relative: 1e-5 });
+}
+
+const tokens = () => ({
+  input_ids: int64s(
+    Array.from({ length: 60 }, (_, index) => (index * index) % 17),
+    [10, 6],
+  ),
+  attention_mask: int64s(
+    Array.from({ length: 60 }, (_, index) => Number(index % 6 <= Math.floor(index / 12) + 1)),
+    [10, 6],
+  ),
+  labels: int64s([0, 1, 2, 0, 1, 2, 2, 1, 0, 0]),
+});
+const head = { trainable: "none", head: { classes: 3 } } as const;
+
+test.each<[string, boolean, Partial<SessionOptions>, () => ReturnType<typeof mlpData>]>([
+  ["a frozen layer", true, around(plain), () => mlpData(10)],
+  ["a batch size fixed at 1", true, around(plain, 1), () => mlpData(10)],
+  ["a CNN with BatchNorm, up to its Dropout", true, { model: CNN, ...head }, () => cnnData(10)],
+  [
+    "a transformer with a head",
+    true,
+    { model: fixtureModel("architectures/bert.torchscript"), ...head, dropout: false },
+    tokens,
+  ],
+  ["a backbone that averages over the batch", false, around(acrossRows("ReduceMean")), () => mlpData(10)],
+  ["a backbone that takes the batch's maximum", false, around(acrossRows("ReduceMax")), () => mlpData(10)],
+  ["a model that is all trainable", false, {}, () => mlpData(10)],
+])("with %s, fit gives the same results (cached: %s)", async (_, cached, options, makeData) => {
+  await expectSameResults(options, makeData());
+  expect(await usesCache(options, makeData)).toBe(cached);
+});
+
+test("a frozen weight that a callback sets takes effect", async () => {
+  await expectSameResults(around(plain), mlpData(10), (session) => ({
+    onEpoch: ({ epoch }) => session.checkpointState.updateParameter("backbone", randomFloats([20, 8], 10 + epoch)),
+  }));
+});
+
+test("a cached run resumes to the same bits", async () => {
+  const [options, data, run] = [{ model: CNN, ...head }, cnnData(23), { epochs: 3, batchSize: 10 }];
+  const [whole, resumed, checkpoint] = [await open(options), await open(options, 99), temporary()];
+  await whole.fit(data, run);
+  await fitUntil(await open(options), 5, data, { ...run, checkpoint });
+  await resumed.fit(data, { ...run, checkpoint });
+  expect(await bitsOf(resumed)).toBe(await bitsOf(whole));
+});
