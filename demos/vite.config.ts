@@ -1,0 +1,16 @@
+import { fileURLToPath } from "node:url";
+import { defineConfig } from "vite";
+
+// Threads need these. public/_headers asks static hosts for the same.
+const headers = { "Cross-Origin-Opener-Policy": "same-origin", "Cross-Origin-Embedder-Policy": "require-corp" };
+const pages = [".", "fashion", "images", "text", "language", "check"];
+
+export default defineConfig({
+  appType: "mpa",
+  base: "./",
+  server: { headers },
+  preview: { headers },
+  build: {
+    rolldownOptions: { input: pages.map((page) => fileURLToPath(new URL(`${page}/index.html`, import.meta.url))) },
+  },
+});
