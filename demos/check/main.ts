@@ -1,7 +1,7 @@
 import { inspect } from "ontrain";
 import { element, find, table } from "../shared/dom.js";
 import { onFiles } from "../shared/files.js";
-import { megabytes } from "../shared/format.js";
+import { byteSize } from "../shared/format.js";
 import { onAction } from "../shared/page.js";
 import { type Recipe, starterCode, suggestRecipe, usualSize } from "./recipe.js";
 import { showReport } from "./report.js";
@@ -52,10 +52,10 @@ async function measure(): Promise<void> {
   try {
     const milliseconds = await tryTraining(files, recipe, shapes, (memory) =>
       show(
-        ["Weights", megabytes(memory.parameterBytes)],
-        ["Gradients and optimizer", megabytes(memory.optimizerBytes)],
-        ["Activations", megabytes(memory.activationBytes)],
-        ["Memory in all", megabytes(memory.totalBytes)],
+        ["Weights", byteSize(memory.parameterBytes)],
+        ["Gradients and optimizer", byteSize(memory.optimizerBytes)],
+        ["Activations", byteSize(memory.activationBytes)],
+        ["Memory in all", byteSize(memory.totalBytes)],
       ),
     );
     show(["Time", `${milliseconds.toFixed(milliseconds < 10 ? 1 : 0)} ms a step`]);

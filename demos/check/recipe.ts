@@ -66,7 +66,7 @@ export function starterCode(fileName: string, { options, inputs }: Recipe): stri
     ...feeds,
     "  labels: tensor(/* your targets */),",
     "};",
-    'await session.fit(data, { epochs: 3, checkpoint: "indexeddb://run" });',
+    "await session.fit(data, { epochs: 3 });",
     "const tuned = await session.exportModelForInferencing();",
   ].join("\n");
 }

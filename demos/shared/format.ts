@@ -2,7 +2,8 @@ export function percent(share: number): string {
   return `${(100 * share).toFixed(1)}%`;
 }
 
-export function megabytes(bytes: number): string {
+export function byteSize(bytes: number): string {
+  if (bytes < 1e6) return `${Math.ceil(bytes / 1e3)} kB`;
   return `${(bytes / 1e6).toFixed(bytes < 1e7 ? 1 : 0)} MB`;
 }
 

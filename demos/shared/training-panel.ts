@@ -2,7 +2,7 @@
 import { CheckpointState, type FitOptions, type LoadProgress } from "ontrain";
 import { Curve } from "./curve.js";
 import { element, find } from "./dom.js";
-import { megabytes, percent, timeLeft } from "./format.js";
+import { byteSize, percent, timeLeft } from "./format.js";
 import { attempt, onAction } from "./page.js";
 
 type Points = [step: number, value: number][];
@@ -58,10 +58,10 @@ export class TrainingPanel {
     this.#bar.removeAttribute("value");
     const start = performance.now();
     return ({ loadedBytes, totalBytes }) => {
-      this.#progress.textContent = megabytes(loadedBytes);
+      this.#progress.textContent = byteSize(loadedBytes);
       if (!totalBytes || loadedBytes === 0) return;
       const seconds = ((performance.now() - start) / 1000) * (totalBytes / loadedBytes - 1);
-      this.#progress.append(` of ${megabytes(totalBytes)} · ${timeLeft(seconds)}`);
+      this.#progress.append(` of ${byteSize(totalBytes)} · ${timeLeft(seconds)}`);
       this.#bar.value = loadedBytes / totalBytes;
     };
   }

@@ -81,7 +81,7 @@ test.each([
   const page = await openDemo("check/");
   await page.setInputFiles("#file", fixturePath(`${model}.onnx`));
   await textOf(page, "#status", /onnx trains\.$/);
-  await textOf(page, "#cost", /Memory in all.*MB.*ms a step/);
+  await textOf(page, "#cost", /Memory in all.*B.*ms a step/);
   await textOf(page, "#code", loss);
   await expectToFit(page, "check");
 }, 300_000);

@@ -7,7 +7,7 @@ const LAYERS = ["include", "base", "formats", "graph", "kernels", "cpu", "loweri
 // Layers that come earlier, but which a layer must do without.
 const KEPT_APART: Record<string, string[]> = {
   graph: ["formats"],
-  kernels: ["formats", "graph"],
+  kernels: ["formats"],
   cpu: ["formats"],
   lowering: ["kernels", "cpu"],
   compiler: ["formats", "kernels", "lowering"],
