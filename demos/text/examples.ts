@@ -12,7 +12,10 @@ export interface Columns {
 
 /** Labels that differ only in case, the width of their letters or a final full stop are one class. */
 function labelOf(row: readonly string[], column: number): string {
-  return (row[column] ?? "").normalize("NFKC").toLowerCase().replace(/(?<=\p{L})\.$/u, "");
+  return (row[column] ?? "")
+    .normalize("NFKC")
+    .toLowerCase()
+    .replace(/(?<=\p{L})\.$/u, "");
 }
 
 /** The longest column is the text, and of the others the one with the fewest values, but two, is the label. */

@@ -77,14 +77,18 @@ test.each([
   ["basic/cnn", /crossEntropy/],
   ["architectures/llama.torchscript", /causalLm/],
   ["architectures/unet.dynamo", /mse/],
-])("the check trains %s and suggests its loss", async (model, loss) => {
-  const page = await openDemo("check/");
-  await page.setInputFiles("#file", fixturePath(`${model}.onnx`));
-  await textOf(page, "#status", /onnx trains\.$/);
-  await textOf(page, "#cost", /Memory in all.*B.*ms a step/);
-  await textOf(page, "#code", loss);
-  await expectToFit(page, "check");
-}, 300_000);
+])(
+  "the check trains %s and suggests its loss",
+  async (model, loss) => {
+    const page = await openDemo("check/");
+    await page.setInputFiles("#file", fixturePath(`${model}.onnx`));
+    await textOf(page, "#status", /onnx trains\.$/);
+    await textOf(page, "#cost", /Memory in all.*B.*ms a step/);
+    await textOf(page, "#code", loss);
+    await expectToFit(page, "check");
+  },
+  300_000,
+);
 
 test("the check says what is wrong with a file", async () => {
   const page = await openDemo("check/");

@@ -9,10 +9,16 @@ import { writeFashionFolders } from "../browser/support/fashion-folders.js";
 import { preparedModel } from "./support.js";
 
 /** A folder with these files of a model, each from `local` or else from huggingface.co. */
-async function hubFolder(model: string, files: string[], local: Record<string, string> = {}): Promise<Record<string, string>> {
+async function hubFolder(
+  model: string,
+  files: string[],
+  local: Record<string, string> = {},
+): Promise<Record<string, string>> {
   const folder = join(cache, "models/hub", model);
   for (const file of files.filter((name) => !existsSync(join(folder, name)))) {
-    const response = local[file] ? new Response(readFileSync(local[file])) : await fetch(`https://huggingface.co/${model}/resolve/main/${file}`);
+    const response = local[file]
+      ? new Response(readFileSync(local[file]))
+      : await fetch(`https://huggingface.co/${model}/resolve/main/${file}`);
     expect(response.status).toBe(200);
     mkdirSync(dirname(join(folder, file)), { recursive: true });
     writeFileSync(join(folder, file), Buffer.from(await response.arrayBuffer()));

@@ -26,12 +26,21 @@ test.each<[string, string | Buffer]>([
   ["big-endian UTF-16 without a mark", Buffer.from(clean, "utf16le").swap16()],
   ["Windows-1252", Buffer.from(clean, "latin1")],
   ["no header", Papa.unparse(rows.slice(1))],
-  ["labels with a full stop or wide letters", clean.replace(",praise", ",praise.").replace(",request", ",ｒｅｑｕｅｓｔ")],
+  [
+    "labels with a full stop or wide letters",
+    clean.replace(",praise", ",praise.").replace(",request", ",ｒｅｑｕｅｓｔ"),
+  ],
   ["blank rows", clean.replaceAll("\n", "\n\n,\n")],
   ["a title above the header", `Support inbox,\nMarch\n\n${clean}`],
   ["empty columns at the end", clean.replaceAll("\n", ",,\n")],
-  ["the label first, and spaces before quotes", rows.map(([text, label]) => `${label}, ${Papa.unparse([[text]], { quotes: true })}`).join("\n")],
-  ["labels that differ in case and spaces", Papa.unparse(rows.map(([text, label], row) => [text, row % 2 ? ` ${label.toUpperCase()}\u00a0` : label]))],
+  [
+    "the label first, and spaces before quotes",
+    rows.map(([text, label]) => `${label}, ${Papa.unparse([[text]], { quotes: true })}`).join("\n"),
+  ],
+  [
+    "labels that differ in case and spaces",
+    Papa.unparse(rows.map(([text, label], row) => [text, row % 2 ? ` ${label.toUpperCase()}\u00a0` : label])),
+  ],
 ])("a table with %s gives the same examples", (_, file) => {
   expect(read(file)).toEqual(expected);
 });

@@ -20,7 +20,9 @@ test("every folder of the core has its place in the order", () => {
 
 test.each(LAYERS)("%s includes only the layers before it, and nothing of Emscripten", (layer) => {
   const forbidden = [...LAYERS.slice(LAYERS.indexOf(layer) + 1), ...(KEPT_APART[layer] ?? []), "emscripten", ".."];
-  const files = readdirSync(join("cpp", layer), { recursive: true, encoding: "utf8" }).filter((name) => /\.(h|cpp)$/.test(name));
+  const files = readdirSync(join("cpp", layer), { recursive: true, encoding: "utf8" }).filter((name) =>
+    /\.(h|cpp)$/.test(name),
+  );
   const offences = files.flatMap((file) =>
     [...readFileSync(join("cpp", layer, file), "utf8").matchAll(/^#include ["<](\.\.|\w+)[/.].*/gm)]
       .filter(([, folder]) => forbidden.includes(folder!))

@@ -40,7 +40,10 @@ export async function openDemo(name: string, hub: Record<string, string> = {}): 
     servers.push(files);
     const prefix = `https://huggingface.co/${model}/resolve/main`;
     await context.route(`${prefix}/**`, (route) =>
-      route.fulfill({ status: 302, headers: { ...headers, Location: route.request().url().replace(prefix, files.url) } }),
+      route.fulfill({
+        status: 302,
+        headers: { ...headers, Location: route.request().url().replace(prefix, files.url) },
+      }),
     );
   }
   const page = await context.newPage();
@@ -82,13 +85,19 @@ export async function trainAcrossReload(page: Page): Promise<void> {
 }
 
 export async function download(page: Page, fileName: string): Promise<Uint8Array> {
-  const [file] = await Promise.all([page.waitForEvent("download", { timeout: PATIENCE }), press(page, `Download ${fileName}`)]);
+  const [file] = await Promise.all([
+    page.waitForEvent("download", { timeout: PATIENCE }),
+    press(page, `Download ${fileName}`),
+  ]);
   return readFileSync(await file.path());
 }
 
 /** Checks that the page fits a desktop and a phone. With ONTRAIN_SCREENSHOTS set to a folder, saves both views there. */
 export async function expectToFit(page: Page, name: string): Promise<void> {
-  for (const [width, colorScheme] of [[360, "dark"], [1180, "light"]] as const) {
+  for (const [width, colorScheme] of [
+    [360, "dark"],
+    [1180, "light"],
+  ] as const) {
     await page.setViewportSize({ width, height: 760 });
     await page.emulateMedia({ colorScheme });
     await expect.poll(() => page.evaluate(() => document.documentElement.scrollWidth)).toBeLessThanOrEqual(width);

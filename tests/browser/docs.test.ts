@@ -1,0 +1,70 @@
+// Runs each `js` example of the README and the manual by itself, in a page that has what the examples take for granted.
+import { existsSync, readdirSync, readFileSync } from "node:fs";
+import { dirname, join } from "node:path";
+import * as api from "ontrain";
+import { expect, test } from "vitest";
+import { fixtureModel } from "../node/support/index.js";
+import { openPage } from "./support/index.js";
+
+const PAGES = ["README.md", ...readdirSync("docs").map((name) => `docs/${name}`)];
+// Its examples need a compiler, and have their own tests.
+const TESTED_ELSEWHERE = "docs/custom-operators.md";
+const GIVEN = "/tests/browser/support/example-values.js";
+const MODULES: Record<string, string> = {
+  ontrain: "/dist/web/index.js",
+  "ontrain/ort": "/dist/web/ort.js",
+  "onnxruntime-web": "/node_modules/onnxruntime-web/dist/ort.wasm.min.mjs",
+};
+const FILES: Record<string, Uint8Array> = {
+  "/model.onnx": fixtureModel("basic/mlp"),
+  "/fashion.onnx": readFileSync("demos/fashion/model.onnx"),
+  "/resnet.onnx": fixtureModel("architectures/resnet.torchscript"),
+  "/encoder.onnx": fixtureModel("architectures/bert.torchscript"),
+};
+
+const examples = PAGES.filter((page) => page !== TESTED_ELSEWHERE).flatMap((page) =>
+  [...readFileSync(page, "utf8").matchAll(/^```js\n(.*?)^```/gms)].map(([, code], index) => ({
+    page,
+    number: index + 1,
+    code: code!,
+  })),
+);
+
+test.each(examples)("example $number of $page runs", async ({ page: name, code }) => {
+  const script = code.replaceAll(/from "([^"]+)"/g, (_, module: string) => `from "${MODULES[module]}"`);
+  const { page } = await openPage({ routes: { ...FILES, "/example.js": script } });
+  const run = `import("${GIVEN}").then((given) => given.provide("${name}", ${JSON.stringify(code)})).then(() => import("/example.js")).then(() => "ran")`;
+  expect(await page.evaluate(run)).toBe("ran");
+});
+
+test.each(PAGES)("the links of %s lead somewhere", (page) => {
+  const links = [...readFileSync(page, "utf8").matchAll(/\]\((?!https?:)([^)#]*)(?:#([^)]+))?\)/g)];
+  const broken = links.filter(([, path, anchor]) => {
+    const target = path ? join(dirname(page), path) : page;
+    if (!existsSync(target)) return true;
+    const headings = anchor ? [...readFileSync(target, "utf8").matchAll(/^#+ (.*)/gm)] : [];
+    return (
+      anchor &&
+      !headings.some(
+        ([, title]) =>
+          title!
+            .toLowerCase()
+            .replaceAll(/[^\w -]/g, "")
+            .replaceAll(" ", "-") === anchor,
+      )
+    );
+  });
+  expect(broken.map(([link]) => link)).toEqual([]);
+});
+
+test("the reference names every export and every public member", () => {
+  const declarations = ["training-session", "checkpoint-state", "lora-adapter"].map((file) =>
+    readFileSync(`dist/types/${file}.d.ts`, "utf8"),
+  );
+  const members = [...declarations.join("").matchAll(/^ {4}(?:static |get |readonly )*(\w+)[(:]/gm)].map(
+    ([, name]) => name!,
+  );
+  const reference = readFileSync("docs/api.md", "utf8");
+  expect(members).toContain("fit");
+  expect([...Object.keys(api), ...members].filter((name) => !new RegExp(`\\b${name}\\b`).test(reference))).toEqual([]);
+});
