@@ -15,6 +15,7 @@ import {
   node,
   readModel,
   readWeights,
+  runInOrt,
 } from "./support/index.js";
 
 const project = new GuideProject();
@@ -67,6 +68,13 @@ describe("the guide", () => {
     const { graph, functions } = readModel(tuned);
     expect(graph.node.map(({ domain, opType }) => `${domain}::${opType}`)).toContain("com.example::Snake");
     expect(functions).toHaveLength(way === "function" ? 1 : 0);
+  });
+
+  test("gives a function that ONNX Runtime runs alike", async () => {
+    const session = await open({ model: fixtureModel("custom/snake-function") });
+    const feeds = { input: batch.input! };
+    const { logits } = await runInOrt(await session.exportModelForInferencing(), feeds);
+    expectClose((await session.predict(feeds)).logits, logits);
   });
 
   test("checks a library's gradient", () => import(pathToFileURL(project.path("check.js")).href));
