@@ -89,7 +89,7 @@ export function contestTable(workload: WorkloadName, results: Result[]): string 
   return table([[workload, "Threads", "ms a step", "Rounds", "First loss"], ...rows]);
 }
 
-/** The time by kind of kernel, and then the slowest kernels. */
+/** The time by kind of kernel, and then by kernel and shape. */
 export function profileTables(kernels: Kernel[], count: number): string {
   const total = (some: Kernel[], key: "milliseconds" | "flops") => some.reduce((sum, kernel) => sum + kernel[key], 0);
   function rows(title: string, keyOf: (kernel: Kernel) => string): string[][] {
@@ -103,8 +103,6 @@ export function profileTables(kernels: Kernel[], count: number): string {
     });
     return [[title, "Calls", "ms", "Share", "GFLOP/s"], ...lines];
   }
-  // Layers that differ only in their numbers count together.
-  const place = ({ kernel, node, backward }: Kernel) =>
-    `${kernel}, ${backward ? "backward" : "forward"}: ${node.replace(/\.\d+(?=\/\w*[a-z])/, ".*")}`;
-  return `${table(rows("Kernel", ({ kernel }) => kernel))}\n\n${table(rows("Place", place))}`;
+  const kinds = rows("Kind", ({ kernel }) => kernel.split(" ")[0]!);
+  return `${table(kinds)}\n\n${table(rows("Kernel", ({ kernel }) => kernel))}`;
 }

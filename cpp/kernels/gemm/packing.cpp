@@ -33,6 +33,15 @@ void TransposeVectors(const Matrix& source, int depth, float* target) {
   }
 }
 
+// WebAssembly cannot prefetch. But a bare load from each cache line lets far more misses overlap than transposing does.
+void TouchColumns(const Matrix& source, int depth, int columns) {
+  constexpr int kLineFloats = 16;
+  for (int column = 0; column < columns; ++column) {
+    const volatile float* values = source.At(0, column);
+    for (int k = 0; k < depth; k += kLineFloats) static_cast<void>(values[k]);
+  }
+}
+
 // Whole panels of dense rows. A few rows at a time go across them all, so that the source is read in long runs.
 void CopyPanels(const Matrix& source, int depth, int count, float* panels) {
   constexpr int kRowsAtOnce = 8;
@@ -65,6 +74,7 @@ Panels PackPanels(const Matrix& source, int depth, int columns, float* panels) {
       for (; done < depth; ++done) simd::Store(target + (done * kPanelWidth), simd::Load(strip.At(done, 0)));
     } else if (lanes == kLanes && source.row_stride == 1) {
       done = depth / kLanes * kLanes;
+      if (column % kPanelWidth == 0) TouchColumns(strip, depth, std::min(kPanelWidth, columns - column));
       TransposeVectors(strip, done, target);
     }
     if (done < depth) GatherVectors(strip.From(done, 0), depth - done, lanes, target + (done * kPanelWidth));

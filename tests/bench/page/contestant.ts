@@ -28,8 +28,6 @@ export interface Memory {
 
 export interface Kernel {
   kernel: string;
-  node: string;
-  backward: boolean;
   milliseconds: number;
   flops: number;
 }
