@@ -35,7 +35,7 @@ void AccumulateDirectly(Program& program) {
     if (writers[source] < 0 || readers[source] != 1) continue;
     // The store comes right after this task, so the writes to the accumulator keep their order.
     Program::Task& writer = program.tasks[writers[source]];
-    if (writer.outputs.size() != 1) continue;
+    if (!writer.backward || writer.outputs.size() != 1) continue;
     const std::optional<View> target = Destination(program, store, writer.outputs[0].shape);
     if (!target || !CanAccumulate(writer.op, *target)) continue;
     writer.outputs[0] = *target;

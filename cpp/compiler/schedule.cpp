@@ -30,10 +30,11 @@ class Scheduler {
 
   Program Run(const std::vector<Value>& outputs, const std::vector<Deposit>& deposits, int backward_begin) {
     // A deposit follows the node that computes it. One that nothing computes may read a seed, and so comes last.
+    // The forward half has no accumulators, so the gradients that it computes wait for its end.
     std::multimap<int, const Deposit*> deposits_by_node;
     for (const Deposit& deposit : deposits) {
       const Node& source = deposit.gradient.base().node();
-      deposits_by_node.emplace(Runs(source) ? source.id : graph_.node_count(), &deposit);
+      deposits_by_node.emplace(Runs(source) ? std::max(source.id, backward_begin - 1) : graph_.node_count(), &deposit);
       Need(deposit.gradient);
     }
     for (const Value output : outputs) Need(output);
@@ -44,9 +45,8 @@ class Scheduler {
 
     auto next = deposits_by_node.begin();
     for (int id = 0; id <= graph_.node_count(); ++id) {
-      const bool backward = id >= backward_begin;
-      if (id < graph_.node_count() && needed_[id]) AddTask(graph_.nodes()[id], backward);
-      for (; next != deposits_by_node.end() && next->first == id; ++next) AddStore(*next->second, backward);
+      if (id < graph_.node_count() && needed_[id]) AddTask(graph_.nodes()[id], id >= backward_begin);
+      for (; next != deposits_by_node.end() && next->first == id; ++next) AddStore(*next->second);
     }
     for (const Value output : outputs) program_.outputs.push_back(ViewOf(output));
     program_.Sweep();
@@ -82,7 +82,7 @@ class Scheduler {
     program_.tasks.push_back(std::move(task));
   }
 
-  void AddStore(const Deposit& deposit, bool backward) {
+  void AddStore(const Deposit& deposit) {
     const auto [accumulator, first] = accumulators_.try_emplace(deposit.slot);
     if (first) {
       accumulator->second =
@@ -94,7 +94,7 @@ class Scheduler {
                                {deposit.parameter.ViewIn(accumulator->second)},
                                first ? Write::kAddUnlessReset : Write::kAdd,
                                deposit.origin},
-                              backward});
+                              /*backward=*/true});
   }
 
   Graph& graph_;
