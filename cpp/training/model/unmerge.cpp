@@ -44,6 +44,22 @@ void RenameLocalConstants(onnx::Graph& main) {
   for (size_t i = graphs.size() - 1; i > 0; --i) Rename(*graphs[i], renames[i]);
 }
 
+// The TorchScript exporter names the nodes of a module's later calls "fc_1", "fc_2".
+std::string WithoutCallNumber(std::string module) {
+  const size_t last = module.find_last_not_of("0123456789");
+  if (last != std::string::npos && last + 1 < module.size() && module[last] == '_') module.resize(last);
+  return module;
+}
+
+// A linear layer that runs twice, as ALBERT's do, has its weight transposed for each call, and the results merged.
+bool IsRepeatedCall(const std::string& copy, const std::vector<Reader>& readers, const GraphIndex& index) {
+  const std::vector<Reader>& users = index.Readers(copy);
+  if (!copy.starts_with("onnx::") || users.empty()) return false;
+  const std::string module = WithoutCallNumber(ModuleOf(*users[0].node));
+  return !module.empty() && std::any_of(readers.begin(), readers.end(),
+                                        [&](const Reader& reader) { return ModuleOf(*reader.node) == module; });
+}
+
 Names SplitIdentities(onnx::Graph& graph) {
   const Names output_names = NamesOf(graph.outputs);
   const NameSet outputs(output_names.begin(), output_names.end());
@@ -60,7 +76,8 @@ Names SplitIdentities(onnx::Graph& graph) {
     // Where nothing else reads the tensor, its first Identity stands for it.
     const size_t first = std::all_of(readers.begin(), readers.end(), is_copy) ? 1 : 0;
     for (size_t i = first; i < readers.size(); ++i) {
-      if (is_copy(readers[i])) copies.push_back(Named(constant.tensor, readers[i].node->outputs[0]));
+      if (!is_copy(readers[i]) || IsRepeatedCall(readers[i].node->outputs[0], readers, index)) continue;
+      copies.push_back(Named(constant.tensor, readers[i].node->outputs[0]));
     }
   }
   Names names;
