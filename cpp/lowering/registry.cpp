@@ -22,6 +22,7 @@ const Registry& Registry::Standard() {
           SequenceOperators()}) {
       for (const Operator& row : family) rows.Add(row);
     }
+    AddOrtTrainingOperators(rows);
     return rows;
   }();
   return registry;

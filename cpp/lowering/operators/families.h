@@ -29,4 +29,7 @@ Family ReductionOperators();
 Family ResizeOperators();
 Family SequenceOperators();
 
+// These build on rows of the families above.
+void AddOrtTrainingOperators(Registry& registry);
+
 }  // namespace ontrain::lowering
