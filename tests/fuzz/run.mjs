@@ -12,7 +12,7 @@ const MAX_SEED_BYTES = 32_000;
  * The fixtures that seed each target.
  * @type {Record<string, RegExp>}
  */
-const seeds = { adapter: /\.onnx_adapter$/, checkpoint: /checkpoint$/, onnx: /\.onnx$/ };
+const seeds = { adapter: /\.onnx_adapter$/, checkpoint: /checkpoint$/, onnx: /\.onnx$/, model: /\.onnx$/ };
 
 /**
  * @param {string} corpus
