@@ -8,7 +8,7 @@ import { checkGenerateOptions, checkTokenIds, type GenerateOptions, type TokenId
 import { move } from "./runtime/protocol.js";
 import { createSession, type SessionParts } from "./session/create.js";
 import type { KernelProfile, MemoryEstimate, OutputOptions, ParameterInfo } from "./session/types.js";
-import type { ExportOptions, SessionOptions, StepResult } from "./session/types.js";
+import type { ArtifactOptions, ExportOptions, SessionOptions, StepResult } from "./session/types.js";
 import { sendStep } from "./session/step.js";
 import { buffersOf, checkDims, copyFeeds, type Feeds, type Tensor } from "./tensor.js";
 import { arrayOf, classOf, flag, integerFrom, mismatch, nonNegative, optional } from "./util/check.js";
@@ -51,11 +51,11 @@ export class TrainingSession implements AsyncDisposable {
   }
 
   /**
-   * Loads a model and readies it for training.
+   * Loads a plain model, or ONNX Runtime's training artifacts, and readies it for training.
    *
    * @throws `UNSUPPORTED`, listing every node that stands in the way, if the model cannot be trained.
    */
-  static async create(options: SessionOptions): Promise<TrainingSession> {
+  static async create(options: SessionOptions | ArtifactOptions): Promise<TrainingSession> {
     return new TrainingSession(await createSession(options));
   }
 
@@ -69,12 +69,12 @@ export class TrainingSession implements AsyncDisposable {
     return this.#state;
   }
 
-  /** The names of the feeds: those of `trainStep`, with the targets last, or else those of `predict`. */
+  /** The names of the feeds: those of `trainStep`, with the targets last, or else those of `predict` or the eval model. */
   inputNames(training = true): string[] {
     return [...this.#parts.info[training ? "training" : "inference"].inputs];
   }
 
-  /** The names of the outputs that `trainStep`, or else `predict`, can give. */
+  /** The names of the outputs that `trainStep`, or else `predict` or the eval model, can give. */
   outputNames(training = true): string[] {
     return [...this.#parts.info[training ? "training" : "inference"].outputs];
   }

@@ -26,10 +26,10 @@ StateTensor& FindParameter(const CheckpointState& state, const std::string& name
     Fail(ErrorCode::kNotFound, "There is no parameter \"", name, "\".",
          training::Suggestions(name, state.ParameterNames()));
   }
+  training::RequireValues(state.contents());
   if (!found->second.value.has_data()) {
     Fail(ErrorCode::kNotFound, "The values of \"", name, "\" are not in this state. ",
-         found->second.file_hash ? "They are the model file's: it is quantized, or was frozen and left out when saving."
-                                 : "The checkpoint is nominal.");
+         "They are the model file's: it is quantized, or was frozen and left out when saving.");
   }
   return found->second;
 }
@@ -127,7 +127,8 @@ void CheckpointState::KeepBestWeights() {
   std::vector<std::pair<StateTensor*, Tensor>> copies;
   for (auto& [name, tensor] : contents_->tensors) {
     if (!tensor.value.has_data() || (!tensor.trainable && !tensor.statistic)) continue;
-    copies.emplace_back(&tensor, tensor.best.has_data() ? tensor.best : Tensor(tensor.value.type(), tensor.value.shape()));
+    copies.emplace_back(&tensor,
+                        tensor.best.has_data() ? tensor.best : Tensor(tensor.value.type(), tensor.value.shape()));
   }
   for (auto& [tensor, copy] : copies) {
     std::memcpy(copy.data<std::byte>(), tensor->value.data<std::byte>(), copy.byte_size());

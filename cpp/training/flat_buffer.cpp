@@ -36,12 +36,14 @@ void FromFlatBuffer(const TrainableModel& model, std::span<const float> buffer, 
     Fail(ErrorCode::kInvalidArgument, "The buffer has ", buffer.size(), " values, but the trainable parameters have ",
          FlatSize(model, true), ", and all parameters ", FlatSize(model, false), ".");
   }
+  if (only) RequireValues(model.state());
   const float* next = buffer.data();
   ForEachParameter(model, only, [&](StateTensor& tensor) {
     std::copy_n(next, tensor.value.size(), tensor.value.data<float>());
     next += tensor.value.size();
     tensor.edited = true;
   });
+  model.state().nominal = false;
   ++model.state().version;
   ++model.state().weight_edits;
 }

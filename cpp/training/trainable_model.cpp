@@ -136,8 +136,9 @@ TrainingState TrainableModel::TakeWeights(onnx::Model& model, std::vector<Weight
     tensor.trainable = weight.trainable;
     tensor.statistic = weight.kind == Kind::kStatistic;
     tensor.required = usual;
-    tensor.file_hash = HashTensor(weight.data);
-    tensor.edited = false;
+    // Artifacts have their weights in no model file, so a checkpoint can leave none out.
+    if (!options_.given) tensor.file_hash = HashTensor(weight.data);
+    tensor.edited = !tensor.file_hash;
     if (weight.kind == Kind::kQuantized) continue;
     tensor.value = std::move(weight.data);
     if (usual || weight.trainable) parameters_.push_back(weight.Describe());

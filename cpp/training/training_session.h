@@ -11,6 +11,7 @@
 #include "cpu/executable.h"
 #include "formats/onnx.h"
 #include "formats/stream.h"
+#include "training/artifacts.h"
 #include "training/checkpoint_state.h"
 #include "training/generation.h"
 #include "training/options.h"
@@ -49,6 +50,10 @@ class TrainingSession {
   // Reads external data from beside the file.
   TrainingSession(const std::string& model_path, TrainingOptions options);
   TrainingSession(ByteSpan model_bytes, TrainingOptions options);
+  // From ONNX Runtime's artifacts, with its arithmetic. A path that is empty stands for no model.
+  explicit TrainingSession(Artifacts artifacts);
+  TrainingSession(std::shared_ptr<CheckpointState> checkpoint_state, const std::string& train_model_path,
+                  const std::string& eval_model_path = "", const std::string& optimizer_model_path = "");
   TrainingSession(const TrainingSession&) = delete;
   TrainingSession& operator=(const TrainingSession&) = delete;
   ~TrainingSession();
@@ -120,7 +125,8 @@ class TrainingSession {
 
   // About the model.
 
-  // With `training`, what TrainStep takes and can give: the targets come last. Otherwise, those of Predict.
+  // With `training`, what TrainStep takes and can give: the targets come last. Otherwise, those of Predict, or of
+  // the eval model among artifacts.
   // Past inputs and `present.*` outputs, which callers need not know of, are left out.
   [[nodiscard]] Names InputNames(bool training) const;
   [[nodiscard]] Names OutputNames(bool training) const;

@@ -6,6 +6,7 @@ import type { AdapterContents } from "../lora/peft.js";
 import type { TrainingOptions } from "../session/options.js";
 import type { ExportOptions, KernelProfile, MemoryEstimate, ParameterInfo } from "../session/types.js";
 import type { Tensor } from "../tensor.js";
+import type { ArtifactRequest } from "./artifacts.js";
 import type { FileDecoder } from "./source-reader.js";
 
 export type Named<T> = [name: string, value: T][];
@@ -138,6 +139,15 @@ export interface NativeModule {
     create(
       model: NativeModelReader,
       options: NativeOptions & { customOps: NativeCustomOp[]; adapter?: NativeAdapter | null | undefined },
+      state: NativeState | undefined,
+    ): NativeSession;
+    /** Consumes the three readers' models. */
+    fromArtifacts(
+      trainModel: NativeModelReader,
+      options: NativeOptions & { customOps: NativeCustomOp[] } & Record<
+          keyof ArtifactRequest,
+          NativeModelReader | undefined
+        >,
       state: NativeState | undefined,
     ): NativeSession;
   };

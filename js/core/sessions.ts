@@ -7,6 +7,7 @@ import type { Pull, SourceRef } from "../source.js";
 import { buffersOf, type Feeds, type Tensor } from "../tensor.js";
 import { isWorthKeeping } from "../util/spare-buffers.js";
 import { type AdapterChoice, chooseAdapter } from "./adapters.js";
+import { type ArtifactRequest, naming, withArtifacts } from "./artifacts.js";
 import { encodeToBytes } from "./encoding.js";
 import { type ModelRequest, readModel, readState } from "./loading.js";
 import { type Named, type NativeModule, type NativeOptions, type NativeSession, type SessionInfo } from "./native.js";
@@ -19,6 +20,7 @@ export interface SessionRequest extends ModelRequest {
   checkpoint: SourceRef | number | undefined;
   adapter: AdapterChoice;
   options: NativeOptions;
+  artifacts: ArtifactRequest | undefined;
 }
 
 function giveTensors(tensors: Named<Tensor>): Feeds {
@@ -58,16 +60,25 @@ export function sessionMethods(module: NativeModule, objects: Objects) {
     ): Promise<{ info: SessionInfo; loaded: LoadedCheckpoint | undefined; sharesState: boolean }> {
       const reader = new SourceReader({ pull, onProgress, signal });
       return using(module.ModelReader.create(), async (model) => {
-        const { checkpoint } = request;
+        const { checkpoint, artifacts } = request;
+        const named = <T>(option: string, reading: Promise<T>): Promise<T> =>
+          artifacts ? naming(option, reading) : reading;
         const customOps = await readCustomOps(reader, request.customOps);
         // The checkpoint comes first: if there is none, the caller learns so before a long download.
-        const read = typeof checkpoint === "object" ? await readState(module, reader, checkpoint) : undefined;
+        const read =
+          typeof checkpoint === "object"
+            ? await named("checkpointState", readState(module, reader, checkpoint))
+            : undefined;
         if (read) objects.add(id, { state: read.state });
-        await readModel(reader, model, request, "all");
+        await named("trainModel", readModel(reader, model, request, "all"));
         signal?.throwIfAborted();
         const state = typeof checkpoint === "number" ? objects.get(checkpoint, "state") : read?.state;
-        const adapter = chooseAdapter(objects, request.adapter);
-        const created = module.TrainingSession.create(model, { ...request.options, customOps, adapter }, state);
+        const options = { ...request.options, customOps, adapter: chooseAdapter(objects, request.adapter) };
+        const created = artifacts
+          ? await withArtifacts(module, reader, artifacts, (evalModel, optimizerModel) =>
+              module.TrainingSession.fromArtifacts(model, { ...options, evalModel, optimizerModel }, state),
+            )
+          : module.TrainingSession.create(model, options, state);
         objects.add(id, { session: created });
         if (!read) objects.add(id, { state: created.checkpointState() });
         const sharesState = state?.isAliasOf(objects.get(id, "state")) ?? false;

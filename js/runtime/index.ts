@@ -39,6 +39,14 @@ export function configure(options: RuntimeOptions): void {
   }
 }
 
+/**
+ * Fills in options that `configure` has not set, unless the runtime has started.
+ * @internal
+ */
+export function preferOptions(options: RuntimeOptions): void {
+  if (!current || current.closed) configured = { ...options, ...configured };
+}
+
 /** Starts the runtime if need be, and tells how it runs and how much memory it holds. */
 export function runtimeInfo(): Promise<RuntimeInfo> {
   return currentRuntime().info();

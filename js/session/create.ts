@@ -7,7 +7,7 @@ import { LoraAdapter } from "../lora-adapter.js";
 import { currentRuntime } from "../runtime/index.js";
 import { currentSeed } from "../seed.js";
 import { Sources } from "../source.js";
-import { abortSignal, callback, fields, optional, recordOf } from "../util/check.js";
+import { abortSignal, callback, fields, isRecord, optional, recordOf } from "../util/check.js";
 import { checkCombination, TRAINING_OPTIONS } from "./options.js";
 import type { LoadProgress } from "./types.js";
 
@@ -17,21 +17,47 @@ export interface SessionParts extends Trainee, StateLink {
   readonly state: CheckpointState | undefined;
 }
 
+function checkOptions(options: unknown, sources: Sources) {
+  const checkState = (value: unknown, name: string) =>
+    value instanceof CheckpointState ? value : sources.check(value, name);
+  const common = {
+    customOps: customOpsOption(sources),
+    onProgress: optional(callback<[LoadProgress]>()),
+    signal: optional(abortSignal),
+  };
+  if (isRecord(options) && options.trainModel !== undefined) {
+    const { trainModel, evalModel, optimizerModel, ...rest } = fields({
+      checkpointState: checkState,
+      trainModel: sources.check,
+      evalModel: optional(sources.check),
+      optimizerModel: optional(sources.check),
+      ...common,
+    })(options, "options");
+    const defaults = fields(TRAINING_OPTIONS)({}, "options");
+    return {
+      ...defaults,
+      ...rest,
+      model: trainModel,
+      externalData: undefined,
+      artifacts: { evalModel, optimizerModel },
+    };
+  }
+  const checked = fields({
+    model: sources.check,
+    externalData: optional(recordOf(sources.check)),
+    ...TRAINING_OPTIONS,
+    lora: (value, name) => (value instanceof LoraAdapter ? value : TRAINING_OPTIONS.lora(value, name)),
+    checkpointState: optional(checkState),
+    ...common,
+  })(options, "options");
+  return { ...checked, artifacts: undefined };
+}
+
 /** Checks the options of `TrainingSession.create`, and makes the session in the core. */
 export function createSession(options: unknown): Promise<SessionParts> {
   return Sources.use(async (sources) => {
-    const { model, externalData, customOps, checkpointState, lora, onProgress, signal, ...settings } = fields({
-      model: sources.check,
-      externalData: optional(recordOf(sources.check)),
-      customOps: customOpsOption(sources),
-      ...TRAINING_OPTIONS,
-      lora: (value, name) => (value instanceof LoraAdapter ? value : TRAINING_OPTIONS.lora(value, name)),
-      checkpointState: optional((value, name) =>
-        value instanceof CheckpointState ? value : sources.check(value, name),
-      ),
-      onProgress: optional(callback<[LoadProgress]>()),
-      signal: optional(abortSignal),
-    })(options, "options");
+    const { model, externalData, artifacts, customOps, checkpointState, lora, onProgress, signal, ...settings } =
+      checkOptions(options, sources);
     const adapter = lora instanceof LoraAdapter ? lora : undefined;
     const training = { ...settings, lora: lora instanceof LoraAdapter ? undefined : lora };
     checkCombination(training);
@@ -43,6 +69,7 @@ export function createSession(options: unknown): Promise<SessionParts> {
     const request = {
       model,
       externalData,
+      artifacts,
       customOps,
       checkpoint: shared ? checkpointState.handle.id : checkpointState,
       options: { ...training, seed: currentSeed() },

@@ -157,6 +157,18 @@ export interface SessionOptions {
   signal?: AbortSignal;
 }
 
+/** The files of ONNX Runtime's `generate_artifacts`, which decide the loss, the optimizer and what is trained. */
+export interface ArtifactOptions extends Pick<SessionOptions, "customOps" | "onProgress" | "signal"> {
+  /** The `checkpoint` file, a later save, or a `nominal_checkpoint`. A `CheckpointState` is shared. */
+  checkpointState: CheckpointState | Source;
+  /** `training_model.onnx`. */
+  trainModel: Source;
+  /** `eval_model.onnx`. Without it, evaluating, predicting and exporting reject. */
+  evalModel?: Source;
+  /** `optimizer_model.onnx`. Without it, updates, the learning rate and schedules reject. */
+  optimizerModel?: Source;
+}
+
 /** An input or output of a model. */
 export interface ValueInfo {
   name: string;

@@ -28,6 +28,16 @@ std::shared_ptr<Session> Create(ModelReader& reader, const val& given, const val
   return std::make_shared<Session>(std::move(reader.model()), std::move(options));
 }
 
+std::shared_ptr<Session> FromArtifacts(ModelReader& train_model, const val& given, const val& state) {
+  const auto take = [](const val& reader) { return std::move(reader.as<ModelReader&>().model()); };
+  return std::make_shared<Session>(Artifacts{.checkpoint_state = state.as<std::shared_ptr<CheckpointState>>(),
+                                             .train_model = std::move(train_model.model()),
+                                             .eval_model = ToOptional(given["evalModel"], take),
+                                             .optimizer_model = ToOptional(given["optimizerModel"], take),
+                                             .registry = lowering::RegistryWith(ToCustomOps(given["customOps"])),
+                                             .seed = ToTrainingOptions(given).seed});
+}
+
 val Info(Session& session) {
   const auto names = [&](bool training) {
     return Object(
@@ -162,6 +172,7 @@ EMSCRIPTEN_BINDINGS(training_session) {
   emscripten::class_<Session>("TrainingSession")
       .smart_ptr<std::shared_ptr<Session>>("TrainingSessionPointer")
       .class_function("create", kGuarded<Create>)
+      .class_function("fromArtifacts", kGuarded<FromArtifacts>)
       .function("info", kGuarded<Info>)
       .function("checkpointState", kGuarded<[](Session& self) { return self.checkpoint_state(); }>)
       .function("step", kGuarded<Step>)

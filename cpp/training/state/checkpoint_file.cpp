@@ -122,20 +122,25 @@ void ReadProperties(const Properties& properties, TrainingState& state) {
 
 }  // namespace
 
+void RequireValues(const TrainingState& state) {
+  if (!state.nominal) return;
+  Fail(ErrorCode::kInvalidArgument, "The checkpoint is nominal: it has names but no weights. Set them all first, with ",
+       "fromBuffer(weights, false).");
+}
+
 Checkpoint ToCheckpoint(const TrainingState& state, const SaveOptions& options) {
   Checkpoint file;
+  file.nominal = state.nominal;
   file.properties = state.properties;
   if (state.complete) SetOwn(file.properties, "format", kFormat);
   state.added.WriteTo(file.properties);
   for (const auto& [name, tensor] : state.tensors) {
     const bool has_best = options.include_optimizer_state && tensor.best.has_data();
     const bool dispensable = !options.include_frozen && !tensor.trainable && !has_best;
-    if (tensor.value.has_data() && !(dispensable && EqualsFile(tensor))) {
+    if (state.nominal || (tensor.value.has_data() && !(dispensable && EqualsFile(tensor)))) {
       (tensor.trainable ? file.trainable : file.frozen).push_back(StoredTensor::From(name, tensor.value));
     } else if (tensor.file_hash) {
       SetOwn(file.properties, "omitted." + name, std::bit_cast<int64_t>(*tensor.file_hash));
-    } else {
-      Fail(ErrorCode::kInvalidCheckpoint, "The checkpoint is nominal: \"", name, "\" has no values to save yet.");
     }
   }
   if (options.include_optimizer_state) {
@@ -148,6 +153,7 @@ Checkpoint ToCheckpoint(const TrainingState& state, const SaveOptions& options) 
 
 TrainingState FromCheckpoint(Checkpoint checkpoint) {
   TrainingState state;
+  state.nominal = checkpoint.nominal;
   ReadProperties(checkpoint.properties, state);
   for (const auto* tensors : {&checkpoint.frozen, &checkpoint.trainable}) {
     for (const StoredTensor& stored : *tensors) {

@@ -17,8 +17,7 @@ template <typename... Parts>
 
 void TakeValue(const std::string& name, StateTensor& live, const StateTensor& saved) {
   if (!saved.value.has_data()) {
-    // A nominal checkpoint has neither values nor hashes.
-    if (!saved.file_hash || saved.file_hash == (live.edited ? HashTensor(live.value) : live.file_hash)) return;
+    if (saved.file_hash == (live.edited ? HashTensor(live.value) : live.file_hash)) return;
     FailOnTensor(name, "is frozen and was not saved, and its values here are not those that it had");
   }
   if (!live.value.has_data()) {
@@ -43,7 +42,8 @@ void TakeOptimizerState(StateTensor& live, const StateTensor& saved) {
   if (!live.trainable) return;
   live.steps = saved.steps;
   for (const Tensor& moment : saved.moments) {
-    live.moments.push_back(grown ? WithLeadingRows(Tensor::Zeros(DataType::kFloat32, live.value.shape()), moment) : moment);
+    live.moments.push_back(grown ? WithLeadingRows(Tensor::Zeros(DataType::kFloat32, live.value.shape()), moment)
+                                 : moment);
   }
 }
 
@@ -63,7 +63,8 @@ void TakeRun(RunState& live, const RunState& saved, bool same_optimizer) {
     live.passes = saved.passes;
   }
   // A rate in the options that is not the one that the run began with is meant to take over.
-  const bool same_rate = !live.requested_rate || live.requested_rate == saved.requested_rate.value_or(kDefaultLearningRate);
+  const bool same_rate =
+      !live.requested_rate || live.requested_rate == saved.requested_rate.value_or(kDefaultLearningRate);
   if (live.schedule && live.schedule != saved.schedule) {
     if (live.step > 0) live.rate = live.schedule->RateAt(live.step);
   } else if (same_optimizer && same_rate && saved.rate) {
@@ -91,10 +92,11 @@ void Resume(TrainingState& live, const TrainingState& saved) {
       if (saved.complete && tensor.required) FailOnTensor(name, "is not in the checkpoint");
       continue;
     }
-    TakeValue(name, tensor, found->second);
+    if (!saved.nominal) TakeValue(name, tensor, found->second);
     if (same_optimizer) TakeOptimizerState(tensor, found->second);
   }
   TakeRun(live.run, saved.run, same_optimizer);
+  live.nominal = live.nominal && saved.nominal;
   for (const auto& [name, value] : saved.properties) live.properties.insert_or_assign(name, value);
   ++live.version;
 }

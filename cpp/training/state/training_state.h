@@ -64,6 +64,8 @@ struct TrainingState {
   AddedLayers added;
   // It names every weight of its model, as ours do. ONNX Runtime's may have only some.
   bool complete = false;
+  // It came from a nominal checkpoint, and any values are stand-ins until FromBuffer has set them all.
+  bool nominal = false;
 
   // Counts the changes of weights, and those of them that the caller made.
   int64_t version = 0;
@@ -71,6 +73,9 @@ struct TrainingState {
   // Each session that trains this state holds a copy.
   std::shared_ptr<int> lease = std::make_shared<int>();
 };
+
+// Fails if the state is nominal.
+void RequireValues(const TrainingState& state);
 
 // The file shares the tensors.
 Checkpoint ToCheckpoint(const TrainingState& state, const SaveOptions& options);
