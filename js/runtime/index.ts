@@ -8,10 +8,7 @@ export type { Runtime, RuntimeInfo, RuntimeOptions };
 let configured: RuntimeOptions = {};
 let current: Runtime | undefined;
 
-/**
- * The running runtime, started now if there is none. Objects keep the one that they were made in.
- * @internal
- */
+/** The running runtime, started now if there is none. Objects keep the one that they were made in. */
 export function currentRuntime(): Runtime {
   if (!current || current.closed) current = new Runtime(configured);
   return current;

@@ -22,10 +22,7 @@ export interface RuntimeInfo {
 
 type Core = ReturnType<typeof createCore>;
 
-/**
- * One life of the core, from its start to a shutdown or a crash. The core's handles mean nothing outside it.
- * @internal
- */
+/** One life of the core, from its start to a shutdown or a crash. The core's handles mean nothing outside it. */
 export class Runtime {
   readonly #launched: Promise<Launched>;
   /** Aborted when the runtime ends, with the error that later calls get. */

@@ -1,11 +1,9 @@
 // Times a whole training step in Chromium, beside the other libraries that can take one. See docs/performance.md.
-import { createReadStream, readdirSync, statSync } from "node:fs";
 import { cpus } from "node:os";
-import { join } from "node:path";
 import { parseArgs } from "node:util";
 import { BuildError, root, run } from "../../wasm/scripts/host.mjs";
 import { launchChromium } from "../browser/support/chromium.js";
-import { ISOLATION_HEADERS, type Route, serve } from "../browser/support/server.js";
+import { ISOLATION_HEADERS, routesOf, serve } from "../browser/support/server.js";
 import { type Entry, runContest } from "./contest.js";
 import type { Setup } from "./page/contestant.js";
 import { artifactFolder, modelFolder, pageScripts } from "./prepare.js";
@@ -81,15 +79,6 @@ function entriesOf(workload: WorkloadName, chosen: string[], threads: number): E
     const counts = new Set(peer && small ? [threads, 1] : [threads]);
     return [...counts].map((count) => ({ name, setup: { workload, threads: count, ...contestant } }));
   });
-}
-
-function routesOf(path: string, folder: string | undefined): Record<string, Route> {
-  const files = folder ? readdirSync(folder).map((name) => [name, join(folder, name)] as const) : [];
-  const send =
-    (file: string): Route =>
-    (_, response) =>
-      createReadStream(file).pipe(response.writeHead(200, { "Content-Length": statSync(file).size }));
-  return Object.fromEntries(files.map(([name, file]) => [`${path}/${name}`, send(file)]));
 }
 
 export async function runBenchmark(): Promise<void> {

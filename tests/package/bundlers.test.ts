@@ -5,7 +5,7 @@ import { build, createLogger, createServer, type Logger } from "vite";
 import { afterAll, beforeAll, expect, inject, onTestFinished, test } from "vitest";
 import webpack from "webpack";
 import { ISOLATION_HEADERS, serve } from "../browser/support/server.js";
-import { engines, type Tab } from "./support/engines.js";
+import { engines, freePort, type Tab } from "./support/engines.js";
 import { expectPageToResume } from "./support/visits.js";
 
 const project = inject("project");
@@ -19,6 +19,7 @@ afterAll(() => tab.close());
 async function expectToWork(url: string, threads: number): Promise<void> {
   await expectPageToResume(tab, url, { worker: true, threads });
   await expectPageToResume(tab, `${url}?own-worker`, { worker: false, threads });
+  await tab.goto("about:blank");
 }
 
 async function expectBuildToWork(folder: string): Promise<void> {
@@ -35,7 +36,8 @@ test.each([true, false])("Vite's dev server, isolated: %s", async (isolated) => 
     root: project,
     configFile: false,
     customLogger: recording(warnings),
-    server: { host: "127.0.0.1", headers: isolated ? ISOLATION_HEADERS : {} },
+    // On a port used before, the browser would keep the earlier headers with its cached page.
+    server: { host: "127.0.0.1", port: await freePort(), headers: isolated ? ISOLATION_HEADERS : {} },
   });
   onTestFinished(() => vite.close());
   await vite.listen();
@@ -61,7 +63,7 @@ test("webpack", async () => {
     performance: false,
   });
   const stats = await promisify(compiler.run.bind(compiler))();
-  expect(stats?.toString("errors-warnings")).toBe("");
+  expect(stats?.toString("errors-warnings")).toBe("webpack compiled successfully");
   for (const file of ["index.html", "public/mlp.onnx"]) cpSync(join(project, file), join(path, basename(file)));
   await expectBuildToWork(path);
 });

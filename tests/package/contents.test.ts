@@ -42,6 +42,13 @@ test("every project whose licence is shipped is in the notices", () => {
   expect(new Set(listed.map((name) => name?.toLowerCase()))).toEqual(new Set(shipped));
 });
 
+test("every public declaration and member has TSDoc", () => {
+  const lines = files.filter((file) => file.endsWith(".d.ts")).flatMap((file) => String(read(file)).split("\n"));
+  const declares = /^( {2})?(?!export |import |private )[a-zA-Z[]/;
+  expect(lines.filter((line) => declares.test(line)).length).toBeGreaterThan(100);
+  expect(lines.filter((line, at) => declares.test(line) && !lines[at - 1]?.endsWith("*/"))).toEqual([]);
+});
+
 test("publint finds nothing", async () => {
   expect(await tool("publint", "run", inject("tarball"), "--strict")).toContain("All good");
 });

@@ -26,7 +26,10 @@ function glueFor(host) {
     setup(bundler) {
       bundler.onLoad({ filter: /engine-[\w-]+\.mjs$/ }, ({ path }) => {
         const glue = readFileSync(path, "utf8").replace(/global(This)?\.Worker = /, "var Worker = ");
-        return { contents: host === "node" ? glue : glue.replaceAll("import.meta.url", "self.location.href") };
+        if (host === "node") return { contents: glue };
+        // This top-level await never runs on the web, but webpack's minifier cannot parse it.
+        const synchronous = glue.replace(/await import\(["'](node:)?worker_threads["']\)/g, "{}");
+        return { contents: synchronous.replaceAll("import.meta.url", "self.location.href") };
       });
       if (host === "node") return;
       const builtin = new RegExp(`^(node:)?(${builtinModules.join("|")})$`);
@@ -114,21 +117,19 @@ export async function writeCompileCommand() {
   }
 }
 
-/** Writes the declarations that the public entries reach. */
+/** Writes the declarations of the public entries, without anything that they do not reach. */
 export async function writeTypes() {
   const emitted = join(root, "build/types");
   rmSync(emitted, { recursive: true, force: true });
   await runTool("tsc", ["-p", "js", "--noEmit", "false", "--emitDeclarationOnly", "--outDir", emitted]);
-  const reached = new Set(entries.map(([, source]) => `${source}.d.ts`));
-  for (const file of reached) {
-    const text = readFileSync(join(emitted, file), "utf8");
-    for (const [, path] of text.matchAll(/(?:from |import\(?) ?"(\.[^"]*)\.js"/g)) {
-      reached.add(join(dirname(file), `${path}.d.ts`));
-    }
-    cpSync(join(emitted, file), join(dist, "types", file));
-    // Users need not add this library themselves to see Symbol.asyncDispose.
-    if (text.includes("asyncDispose")) {
-      writeFileSync(join(dist, "types", file), `/// <reference lib="esnext.disposable" />\n${text}`);
-    }
-  }
+  const [rolldown, { dts }] = await Promise.all([import("rolldown"), import("rolldown-plugin-dts")]);
+  await rolldown.build({
+    input: Object.fromEntries(entries.map(([name, source]) => [name, join(emitted, `${source}.d.ts`)])),
+    plugins: [dts({ dtsInput: true, tsconfig: false })],
+    output: {
+      dir: join(dist, "types"),
+      // Users need not add this library themselves to see Symbol.asyncDispose.
+      postBanner: '/// <reference lib="esnext.disposable" />',
+    },
+  });
 }

@@ -1,5 +1,5 @@
 // A static server on a free local port.
-import { createReadStream, statSync } from "node:fs";
+import { createReadStream, readdirSync, statSync } from "node:fs";
 import { createServer, type IncomingMessage, type ServerResponse } from "node:http";
 import type { AddressInfo } from "node:net";
 import { extname, join } from "node:path";
@@ -35,6 +35,20 @@ export interface Server {
   close(): Promise<void>;
 }
 
+function sendFile(file: string, response: ServerResponse): void {
+  const stats = statSync(file, { throwIfNoEntry: false });
+  if (stats?.isFile()) createReadStream(file).pipe(response.writeHead(200, { "Content-Length": stats.size }));
+  else response.writeHead(404).end();
+}
+
+/** Routes that serve the files of another folder, if there is one, under `path`. */
+export function routesOf(path: string, folder: string | undefined): Record<string, Route> {
+  const routes: Record<string, Route> = {};
+  if (folder === undefined) return routes;
+  for (const name of readdirSync(folder)) routes[`${path}/${name}`] = (_, to) => sendFile(join(folder, name), to);
+  return routes;
+}
+
 export async function serve(folder: string, { headers = {}, routes = {} }: ServerOptions = {}): Promise<Server> {
   const requests: string[] = [];
   const server = createServer((request, response) => {
@@ -49,10 +63,7 @@ export async function serve(folder: string, { headers = {}, routes = {} }: Serve
       response.end(route);
       return;
     }
-    const file = join(folder, path.endsWith("/") ? `${path}index.html` : path);
-    const stats = statSync(file, { throwIfNoEntry: false });
-    if (stats?.isFile()) createReadStream(file).pipe(response.writeHead(200, { "Content-Length": stats.size }));
-    else response.writeHead(404).end();
+    sendFile(join(folder, path.endsWith("/") ? `${path}index.html` : path), response);
   });
   await new Promise<void>((resolve) => server.listen(0, "127.0.0.1", resolve));
   return {

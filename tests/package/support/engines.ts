@@ -21,6 +21,7 @@ export interface Tab {
 async function chromium(): Promise<Tab> {
   const browser = await launchChromium();
   const page = await browser.newPage();
+  page.on("pageerror", console.error);
   return { goto: (url) => page.goto(url), evaluate: (code) => page.evaluate(code), close: () => browser.close() };
 }
 
@@ -30,10 +31,10 @@ async function firefox(): Promise<Tab> {
   return { goto: (url) => page.goto(url), evaluate: (code) => page.evaluate(code), close: () => browser.close() };
 }
 
-async function freePort(): Promise<string> {
+export async function freePort(): Promise<number> {
   const server = await serve(tmpdir());
   await server.close();
-  return new URL(server.url).port;
+  return Number(new URL(server.url).port);
 }
 
 async function stop(child: ChildProcess): Promise<void> {
