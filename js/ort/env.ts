@@ -4,24 +4,37 @@ import { preferOptions } from "../runtime/index.js";
 export interface WebAssemblyFlags {
   /** The number of threads, if it is set before the first session is created. 0 is the default. */
   numThreads?: number;
+  /** Ignored: SIMD is always used. */
   simd?: boolean;
+  /** Ignored. */
   trace?: boolean;
+  /** Ignored. */
   initTimeout?: number;
+  /** Ignored: `configure`'s `assetsUrl` says where ontrain's files are. */
   wasmPaths?: string | Record<string, string | URL | undefined>;
+  /** Ignored. */
   wasmBinary?: ArrayBufferLike | Uint8Array;
+  /** Ignored: on a page, the core runs in a worker by default. */
   proxy?: boolean;
 }
 
 /** The settings of onnxruntime-web. */
 export interface Env {
+  /** Ignored: nothing is logged. */
   logLevel?: "verbose" | "info" | "warning" | "error" | "fatal";
+  /** Ignored. */
   debug?: boolean;
+  /** Ignored. */
   trace?: boolean;
   /** The release whose API this is. */
   readonly versions: { readonly common: string; readonly web?: string };
+  /** The WebAssembly settings. */
   readonly wasm: WebAssemblyFlags;
+  /** Ignored. */
   readonly webgl: Record<string, unknown>;
+  /** Ignored. */
   readonly webgpu: Record<string, unknown>;
+  /** Any other setting is ignored. */
   [name: string]: unknown;
 }
 

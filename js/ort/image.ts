@@ -16,11 +16,15 @@ export interface Normalization {
 export interface FromImageOptions {
   /** By default `"RGBA"` for an image element, and else `"RGB"`. */
   tensorFormat?: ImageFormat;
+  /** The order of the axes: `"NCHW"` by default. */
   tensorLayout?: "NCHW" | "NHWC";
   /** With `resizedHeight`, crops or pads the image from its top left corner. It is not scaled. */
   resizedWidth?: number;
+  /** See `resizedWidth`. */
   resizedHeight?: number;
+  /** Ignored: the tensor is float32. */
   dataType?: "float32" | "uint8";
+  /** How pixels and elements relate. */
   norm?: Normalization;
 }
 
@@ -28,7 +32,9 @@ export interface FromImageOptions {
 export interface ToImageOptions {
   /** `"RGB"` by default. */
   format?: ImageFormat;
+  /** The order of the axes: `"NCHW"` by default. */
   tensorLayout?: "NCHW" | "NHWC";
+  /** How pixels and elements relate. */
   norm?: Normalization;
 }
 

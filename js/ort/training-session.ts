@@ -9,9 +9,13 @@ import { type OnnxValue, Tensor } from "./tensor.js";
 
 /** The four files of `generate_artifacts`. */
 export interface TrainingSessionCreateOptions {
+  /** The `checkpoint` file, a later save, or a loaded state. */
   checkpointState: Source | CheckpointState;
+  /** `training_model.onnx`. */
   trainModel: Source;
+  /** `optimizer_model.onnx`, which `runOptimizerStep` needs. */
   optimizerModel?: Source;
+  /** `eval_model.onnx`, which `runEvalStep` needs. */
   evalModel?: Source;
 }
 

@@ -16,6 +16,7 @@ export type LossType = "crossEntropy" | "causalLm" | "mse" | "l1" | "huber" | "b
 
 /** A built-in loss with its settings. */
 export interface LossOptions {
+  /** Which loss. */
   type: LossType;
   /** The model output to score. By default, the first. */
   output?: string;
@@ -39,6 +40,7 @@ export interface LossOptions {
 
 /** A loss that the model computes itself. */
 export interface OutputLoss {
+  /** Marks a loss that the model computes. */
   type: "output";
   /** The model output that holds the loss. */
   output: string;
@@ -61,6 +63,7 @@ export interface OptimizerOptions {
 
 /** `torch.optim.AdamW` or `torch.optim.Adam`. */
 export interface AdamOptions extends OptimizerOptions {
+  /** AdamW decays the weights directly; Adam adds the decay to the gradient. */
   type: "adamw" | "adam";
   /** By default, 0.9. */
   beta1?: number;
@@ -72,6 +75,7 @@ export interface AdamOptions extends OptimizerOptions {
 
 /** `torch.optim.SGD`. */
 export interface SgdOptions extends OptimizerOptions {
+  /** Stochastic gradient descent. */
   type: "sgd";
   /** By default, 0. */
   momentum?: number;
@@ -112,6 +116,7 @@ export interface ExportOptions {
 
 /** How much of the files has been read. */
 export interface LoadProgress {
+  /** The bytes read so far. */
   loadedBytes: number;
   /** The size of the files opened so far, where it is known. It grows when a model turns out to have external data. */
   totalBytes?: number;
@@ -171,7 +176,9 @@ export interface ArtifactOptions extends Pick<SessionOptions, "customOps" | "onP
 
 /** An input or output of a model. */
 export interface ValueInfo {
+  /** Its name in the model. */
   name: string;
+  /** The type of its elements. */
   type: DataType;
   /** A string stands for a dynamic axis. */
   dims: (number | string)[];
@@ -183,7 +190,9 @@ export interface ParameterInfo {
   name: string;
   /** The path in the name of the node that reads it, which patterns also match. */
   module: string;
+  /** The size of each axis. */
   dims: number[];
+  /** Whether training changes it. */
   trainable: boolean;
 }
 
@@ -195,16 +204,21 @@ export interface OutputOptions {
 
 /** What {@link TrainingSession.trainStep} and {@link TrainingSession.evalStep} give. */
 export interface StepResult {
+  /** The loss of the batch. */
   loss: number;
+  /** The model's outputs, by name. */
   outputs: Record<string, Tensor>;
 }
 
 /** The memory that training would need, in bytes. */
 export interface MemoryEstimate {
+  /** All that a training step needs. */
   totalBytes: number;
+  /** The weights. */
   parameterBytes: number;
   /** Gradients and moments. */
   optimizerBytes: number;
+  /** The values that a step computes on its way. */
   activationBytes: number;
 }
 
@@ -216,6 +230,7 @@ export interface KernelProfile {
   node: string;
   /** Whether it belongs to the backward pass. */
   backward: boolean;
+  /** How long it ran. */
   milliseconds: number;
   /** Its floating-point operations, or 0 where they are not counted. */
   flops: number;
