@@ -28,13 +28,16 @@ const USAGE = `Usage: npm run bench -- [WORKLOAD...] [OPTION...]
   --with NAME,...  only these beside peak and ontrain, or "none": ${Object.keys(CONTESTANTS).slice(2).join(", ")}
   --profile        print where a step's time goes
   --threads N      default 2
-  --rounds N       default 7, and three times as many for the small workloads
-  --patience S     the seconds that a peer gets for its first step, and anyone for the rounds; default 10
+  --rounds N       default 5, and three times as many for the small workloads
+  --patience S     the seconds that a peer gets for its first step; default 12
   --no-build       use dist/ as it is
   --prepare        only build, and make the models`;
 
 const PAGE = `<script type="importmap">{ "imports": { "ontrain": "/dist/web/index.js" } }</script>
 <script type="module" src="/page/main.js"></script>`;
+
+// Parts of Chromium's own interface, which would take a share of the cores for seconds after each page opens.
+const BUSY_FEATURES = "WebUIOmniboxPopup,WebUIOmniboxAimPopup,InitialWebUI,WebUIReloadButton,PreloadTopChromeWebUI";
 
 function readOptions() {
   const number = (value: string) => ({ type: "string", default: value }) as const;
@@ -42,8 +45,8 @@ function readOptions() {
   const options = {
     with: { type: "string" },
     threads: number("2"),
-    rounds: number("7"),
-    patience: number("10"),
+    rounds: number("5"),
+    patience: number("12"),
   } as const;
   try {
     const { values, positionals } = parseArgs({
@@ -95,7 +98,7 @@ export async function runBenchmark(): Promise<void> {
   if (options.prepare) return;
 
   const server = await serve(root, { headers: ISOLATION_HEADERS, routes });
-  const browser = await launchChromium();
+  const browser = await launchChromium([`--disable-features=${BUSY_FEATURES}`]);
   const summary = new Map<string, Figures>();
   const faults: string[] = [];
   try {

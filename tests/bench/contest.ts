@@ -1,5 +1,6 @@
 // Lets contestants take turns on one workload. The machine's speed drifts, so only turns close together compare.
-import type { Browser, Page } from "playwright-core";
+import { setTimeout as sleep } from "node:timers/promises";
+import type { Browser, CDPSession, Page } from "playwright-core";
 import type { Kernel, Memory, Setup } from "./page/contestant.js";
 import type { Bench } from "./page/main.js";
 
@@ -22,13 +23,15 @@ export interface Result extends Entry {
 
 export interface Rules {
   rounds: number;
-  /** The seconds that a peer gets for its first step, and any contestant for all its rounds after the first. */
+  /** The seconds that a peer gets for its first step. */
   patience: number;
   profile: boolean;
 }
 
-const TURN_MILLISECONDS = 150;
-const WARM_UP_MILLISECONDS = 600;
+const TURN_MILLISECONDS = 80;
+const WARM_UP_MILLISECONDS = 500;
+/** A contestant sits out the rounds that would take it past this. */
+const ALLOWANCE_MILLISECONDS = 7000;
 const CREATE_SECONDS = 120;
 const PROFILES = 3;
 
@@ -49,6 +52,22 @@ async function within<T>(seconds: number, what: string, work: Promise<T>): Promi
   }
 }
 
+/** A turn may leave threads spinning, or code compiling for seconds, and the next contestant must not pay for that. */
+async function untilIdle(devtools: CDPSession): Promise<void> {
+  const [interval, tries, idleShare] = [40, 250, 0.3];
+  async function busyMilliseconds(): Promise<number> {
+    const { processInfo } = await devtools.send("SystemInfo.getProcessInfo");
+    return processInfo.reduce((sum, { cpuTime }) => sum + 1000 * cpuTime, 0);
+  }
+  let before = await busyMilliseconds();
+  for (let i = 0; i < tries; i++) {
+    await sleep(interval);
+    const now = await busyMilliseconds();
+    if (now - before < idleShare * interval) return;
+    before = now;
+  }
+}
+
 class Player {
   readonly result: Result;
   #steps = 1;
@@ -58,6 +77,7 @@ class Player {
     entry: Entry,
     private readonly page: Page,
     private readonly rules: Rules,
+    private readonly settle: () => Promise<void>,
   ) {
     this.result = { ...entry, rounds: [] };
   }
@@ -87,7 +107,8 @@ class Player {
 
   async takeTurn(): Promise<void> {
     const last = this.result.rounds.at(-1) ?? 0;
-    if (this.#spent + last > 1000 * this.rules.patience) return;
+    if (last > 0 && this.#spent + last > ALLOWANCE_MILLISECONDS) return;
+    await this.settle();
     const { milliseconds } = await this.#time();
     this.result.rounds.push(milliseconds);
     this.#spent += milliseconds * this.#steps;
@@ -113,12 +134,8 @@ class Player {
       const [line = ""] = String(error instanceof Error ? error.message : error).split("\n");
       this.result.failure = line.replace(/^page\.evaluate: (Error: )?/, "");
       this.result.rounds = [];
-      await this.close();
+      await this.page.close();
     }
-  }
-
-  close(): Promise<void> {
-    return this.page.close();
   }
 
   #time() {
@@ -127,18 +144,17 @@ class Player {
 }
 
 export async function runContest(browser: Browser, url: string, entries: Entry[], rules: Rules): Promise<Result[]> {
+  const devtools = await browser.newBrowserCDPSession();
   const players: Player[] = [];
   for (const entry of entries) {
-    const player = new Player(entry, await browser.newPage(), rules);
+    const player = new Player(entry, await browser.newPage(), rules, () => untilIdle(devtools));
     players.push(player);
     await player.attempt(() => player.start(url));
   }
   for (let round = 0; round < rules.rounds; round++) {
     for (const player of players) await player.attempt(() => player.takeTurn());
   }
-  for (const player of players) {
-    await player.attempt(() => player.finish());
-    await player.close();
-  }
+  for (const player of players) await player.attempt(() => player.finish());
+  for (const context of browser.contexts()) await context.close();
   return players.map((player) => player.result);
 }

@@ -1,4 +1,4 @@
-import { defaultDevice, init, jit, lax, nn, numpy as np, tree, valueAndGrad } from "@jax-js/jax";
+import { blockUntilReady, defaultDevice, init, jit, lax, nn, numpy as np, tree, valueAndGrad } from "@jax-js/jax";
 import { type Create, stepping } from "./contestant.js";
 import { loadWeights, logitsOf, type Operators } from "./networks.js";
 
@@ -90,7 +90,8 @@ export const create: Create = async ({ workload, threads }, batches) => {
       steps += 1;
       const rate = np.array((1e-3 * Math.sqrt(1 - 0.999 ** steps)) / (1 - 0.9 ** steps));
       const { loss, next } = step(state, tree.ref(frozen), np.array(input, { shape: dims }), np.array(labels), rate);
-      state = next;
+      // The loss is ready long before the update is.
+      state = await blockUntilReady(next);
       return (await loss.data())[0];
     }),
   };
