@@ -29,7 +29,8 @@ describe.each([...fixturesIn("basic"), ...fixturesIn("training")])("%s", (name) 
     const trained = session.parameters.filter((each) => each.trainable).map((each) => each.name);
     expect(trained.sort()).toEqual(Object.keys(group("gradients")).sort());
     await session.trainStep(batch(0));
-    await expectAllClose((parameter) => session.getGradient(parameter), group("gradients"), { ofLargest: 1e-7 });
+    // A bias that a softmax cancels has a gradient of zero, but for float32's rounding.
+    await expectAllClose((parameter) => session.getGradient(parameter), group("gradients"), { ofLargest: 1e-6 });
   });
 
   test("follows PyTorch's run, and exports what it learned", async () => {
