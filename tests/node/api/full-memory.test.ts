@@ -29,7 +29,8 @@ test("tensors, text and files cross from above 2 GiB in the heap", async () => {
   });
   const ones = new Float32Array(17_000).fill(1);
   const ballast = [await open({ model, loss: undefined }), await open({ model, loss: undefined })];
-  for (const session of ballast) await session.predict({ x: tensor(ones, [ones.length, 1]), y: tensor(ones, [1, ones.length]) });
+  for (const session of ballast)
+    await session.predict({ x: tensor(ones, [ones.length, 1]), y: tensor(ones, [1, ones.length]) });
   expect((await runtimeInfo()).usedBytes).toBeGreaterThan(2 ** 31);
 
   const train = async (): Promise<unknown[]> => {
