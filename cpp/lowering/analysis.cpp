@@ -18,94 +18,6 @@ std::vector<int> Schedule(const Body& body, const Names& wanted) {
   return body.Schedule(wanted, [](std::string_view) { return false; });
 }
 
-class BlockerSearch {
- public:
-  BlockerSearch(const onnx::Model& model, const Registry& registry)
-      : model_(model), registry_(registry), outline_(model) {}
-
-  std::vector<Blocker> Run(const Names& wanted) && {
-    const std::unordered_set<std::string_view> needed = Visit(outline_.main(), wanted, 0);
-    CheckInterface("input", model_.graph.inputs, needed);
-    CheckInterface("output", model_.graph.outputs, needed);
-    return std::move(blockers_);
-  }
-
- private:
-  // Gives the names that the wanted values need.
-  std::unordered_set<std::string_view> Visit(const Body& body, const Names& wanted, int depth) {
-    CheckNesting(depth);
-    std::unordered_set<std::string_view> needed;
-    const auto need = [&](const Names& names) {
-      for (const std::string_view name : names) {
-        const auto found = body.initializers.find(name);
-        if (needed.insert(name).second && found != body.initializers.end() && !CanStore(found->second->type)) {
-          RefuseType("initializer", found->second->name, found->second->type);
-        }
-      }
-    };
-    for (const int node : Schedule(body, wanted)) {
-      need(body.reads[node]);
-      Visit(body.nodes[node], body, depth);
-    }
-    need(wanted);
-    return needed;
-  }
-
-  void Visit(const onnx::Node& node, const Body& body, int depth) {
-    const auto refuse = [&](std::string reason) {
-      blockers_.push_back({node.domain.empty() ? node.op_type : Text(node.domain, ".", node.op_type),
-                           std::string(LabelOf(node)), std::move(reason)});
-    };
-    const int64_t opset = body.OpsetOf(node);
-    if (const Operator* row = registry_.Find(node.domain, node.op_type, opset)) {
-      const auto own_value = [](const onnx::Attribute& given) {
-        return given.ref_attr_name.empty() ? &given : nullptr;
-      };
-      for (std::string& reason : Objections(node, *row, opset, own_value)) refuse(std::move(reason));
-    } else if (const onnx::Function* function = outline_.FindFunction(node)) {
-      const auto [entry, is_new] = finished_.try_emplace(function, false);
-      bool& finished = entry->second;
-      if (is_new) {
-        const Body& callee = outline_.Of(*function);
-        Visit(callee, callee.outputs, depth + 1);
-        finished = true;
-      }
-      if (!finished) refuse("the function calls itself");
-    } else {
-      refuse(ExplainAbsence(node, registry_, opset));
-    }
-    for (const onnx::Attribute& attribute : node.attributes) {
-      for (const onnx::Graph& graph : attribute.graphs) {
-        const Body& subgraph = outline_.Of(graph, body);
-        Visit(subgraph, subgraph.outputs, depth + 1);
-      }
-    }
-  }
-
-  void CheckInterface(const char* kind, const std::vector<onnx::ValueInfo>& values,
-                      const std::unordered_set<std::string_view>& needed) {
-    for (const onnx::ValueInfo& value : values) {
-      if (!needed.contains(value.name) || outline_.main().initializers.contains(value.name)) continue;
-      if (value.type != StoredType::kUndefined) {
-        if (!CoreTypeOf(value.type)) RefuseType(kind, value.name, value.type);
-      } else if (!value.other_type_fields.empty()) {
-        blockers_.push_back({kind, value.name, "a model's inputs and outputs must be tensors"});
-      }
-    }
-  }
-
-  void RefuseType(const char* kind, const std::string& name, StoredType type) {
-    blockers_.push_back({kind, name, Text("the type ", NameOf(type), " is not supported")});
-  }
-
-  const onnx::Model& model_;
-  const Registry& registry_;
-  Outline outline_;
-  // The functions that have been entered.
-  std::unordered_map<const onnx::Function*, bool> finished_;
-  std::vector<Blocker> blockers_;
-};
-
 // The fields of Use, as bits.
 using UseBits = unsigned;
 constexpr UseBits kGradientBit = 1;
@@ -113,14 +25,23 @@ constexpr UseBits kConstantBit = 2;
 constexpr UseBits kStatisticBit = 4;
 using UsesByName = std::unordered_map<std::string_view, UseBits>;
 
+bool IsLayerWeight(const StoredTensor& stored, UseBits use) {
+  return (use & kGradientBit) != 0 && CoreTypeOf(stored.type) == DataType::kFloat32 && stored.dims.size() > 1 &&
+         ElementCount(stored.dims) > 1;
+}
+
 // Walks from the outputs to the inputs.
 class UseSearch {
  public:
-  UseSearch(const onnx::Model& model, const Registry& registry) : registry_(registry), outline_(model) {}
+  UseSearch(Outline& outline, const Registry& registry) : registry_(registry), outline_(outline) {}
 
   UsesByName Run() && {
     UsesByName uses;
     Visit(outline_.main(), kGradientBit, uses, 0);
+    // Taking a layer's weights for constants would silently stop their training. The shape is refused instead.
+    for (const auto& [name, stored] : outline_.main().initializers) {
+      if (IsLayerWeight(*stored, uses[name])) uses[name] &= ~kConstantBit;
+    }
     return uses;
   }
 
@@ -172,8 +93,124 @@ class UseSearch {
   }
 
   const Registry& registry_;
-  Outline outline_;
+  Outline& outline_;
   std::map<std::pair<const onnx::Function*, UseBits>, UsesByName> function_uses_;
+};
+
+class BlockerSearch {
+ public:
+  BlockerSearch(const onnx::Model& model, const Registry& registry)
+      : model_(model), registry_(registry), outline_(model) {}
+
+  std::vector<Blocker> Run(const Names& wanted) && {
+    const std::unordered_set<std::string_view> needed = Visit(outline_.main(), wanted, 0);
+    CheckInterface("input", model_.graph.inputs, needed);
+    CheckInterface("output", model_.graph.outputs, needed);
+    CheckConstantInputs(wanted);
+    return std::move(blockers_);
+  }
+
+ private:
+  // Gives the names that the wanted values need.
+  std::unordered_set<std::string_view> Visit(const Body& body, const Names& wanted, int depth) {
+    CheckNesting(depth);
+    std::unordered_set<std::string_view> needed;
+    const auto need = [&](const Names& names) {
+      for (const std::string_view name : names) {
+        const auto found = body.initializers.find(name);
+        if (needed.insert(name).second && found != body.initializers.end() && !CanStore(found->second->type)) {
+          RefuseType("initializer", found->second->name, found->second->type);
+        }
+      }
+    };
+    for (const int node : Schedule(body, wanted)) {
+      need(body.reads[node]);
+      Visit(body.nodes[node], body, depth);
+    }
+    need(wanted);
+    return needed;
+  }
+
+  void Visit(const onnx::Node& node, const Body& body, int depth) {
+    const int64_t opset = body.OpsetOf(node);
+    if (const Operator* row = registry_.Find(node.domain, node.op_type, opset)) {
+      const auto own_value = [](const onnx::Attribute& given) {
+        return given.ref_attr_name.empty() ? &given : nullptr;
+      };
+      for (std::string& reason : Objections(node, *row, opset, own_value)) Refuse(node, std::move(reason));
+    } else if (const onnx::Function* function = outline_.FindFunction(node)) {
+      const auto [entry, is_new] = finished_.try_emplace(function, false);
+      bool& finished = entry->second;
+      if (is_new) {
+        const Body& callee = outline_.Of(*function);
+        Visit(callee, callee.outputs, depth + 1);
+        finished = true;
+      }
+      if (!finished) Refuse(node, "the function calls itself");
+    } else {
+      Refuse(node, ExplainAbsence(node, registry_, opset));
+    }
+    for (const onnx::Attribute& attribute : node.attributes) {
+      for (const onnx::Graph& graph : attribute.graphs) {
+        const Body& subgraph = outline_.Of(graph, body);
+        Visit(subgraph, subgraph.outputs, depth + 1);
+      }
+    }
+  }
+
+  void CheckInterface(const char* kind, const std::vector<onnx::ValueInfo>& values,
+                      const std::unordered_set<std::string_view>& needed) {
+    for (const onnx::ValueInfo& value : values) {
+      if (!needed.contains(value.name) || outline_.main().initializers.contains(value.name)) continue;
+      if (value.type != StoredType::kUndefined) {
+        if (!CoreTypeOf(value.type)) RefuseType(kind, value.name, value.type);
+      } else if (!value.other_type_fields.empty()) {
+        blockers_.push_back({kind, value.name, "a model's inputs and outputs must be tensors"});
+      }
+    }
+  }
+
+  // Finds the shapes and branches of the main graph that depend on weights. Lowering refuses any others as it meets
+  // them.
+  void CheckConstantInputs(const Names& wanted) {
+    const Body& body = outline_.main();
+    UsesByName uses = UseSearch(outline_, registry_).Run();
+    std::unordered_set<std::string_view> weighted;
+    for (const auto& [name, stored] : body.initializers) {
+      if (IsLayerWeight(*stored, uses[name])) weighted.insert(name);
+    }
+    for (const int index : Schedule(body, wanted)) {
+      const onnx::Node& node = body.nodes[index];
+      const Operator* row = registry_.Find(node.domain, node.op_type, body.OpsetOf(node));
+      if (row == nullptr) continue;
+      bool passes_weights = false;
+      for (size_t input = 0; input < node.inputs.size(); ++input) {
+        if (node.inputs[input].empty() || !weighted.contains(node.inputs[input])) continue;
+        const Role role = row->RoleOf(input);
+        if (role == Role::kConstant)
+          Refuse(node, Text("input ", input, " decides a shape or a branch, but depends on weights"));
+        passes_weights |= role != Role::kConstant && role != Role::kShapeOnly;
+      }
+      // A loop may also carry values that the weights do not touch.
+      if (passes_weights && !HasSubgraph(node)) weighted.insert(node.outputs.begin(), node.outputs.end());
+    }
+  }
+
+  void Refuse(const onnx::Node& node, std::string reason) {
+    blockers_.push_back({node.domain.empty() ? node.op_type : Text(node.domain, ".", node.op_type),
+                         std::string(LabelOf(node)), std::move(reason)});
+  }
+
+  void RefuseType(const char* kind, const std::string& name, StoredType type) {
+    blockers_.push_back({kind, name, Text("the type ", NameOf(type), " is not supported")});
+  }
+
+  const onnx::Model& model_;
+  const Registry& registry_;
+  Outline outline_;
+  // The functions that have been entered.
+  std::unordered_map<const onnx::Function*, bool> finished_;
+  std::vector<Blocker> blockers_;
 };
 
 }  // namespace
@@ -191,7 +228,8 @@ std::vector<Blocker> FindBlockers(const onnx::Model& model, const Registry& regi
 
 std::unordered_map<std::string, Use> FindUses(const onnx::Model& model, const Registry& registry) {
   std::unordered_map<std::string, Use> uses;
-  for (const auto& [name, bits] : UseSearch(model, registry).Run()) {
+  Outline outline(model);
+  for (const auto& [name, bits] : UseSearch(outline, registry).Run()) {
     if (name.empty()) continue;
     uses.emplace(name, Use{(bits & kGradientBit) != 0, (bits & kConstantBit) != 0, (bits & kStatisticBit) != 0});
   }

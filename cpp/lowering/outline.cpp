@@ -1,5 +1,6 @@
 #include "lowering/outline.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "base/error.h"
@@ -150,6 +151,11 @@ void CheckNesting(int depth) {
   if (depth > limits::kNesting) {
     Fail(ErrorCode::kUnsupported, "Subgraphs and function calls are nested past the limit of ", limits::kNesting, ".");
   }
+}
+
+bool HasSubgraph(const onnx::Node& node) {
+  return std::any_of(node.attributes.begin(), node.attributes.end(),
+                     [](const onnx::Attribute& attribute) { return attribute.type == onnx::AttributeType::kGraph; });
 }
 
 std::string_view LabelOf(const onnx::Node& node) {

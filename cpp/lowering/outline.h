@@ -60,6 +60,7 @@ class Outline {
 
 // Fails past limits::kNesting.
 void CheckNesting(int depth);
+bool HasSubgraph(const onnx::Node& node);
 // The node's name, or failing that its first output's.
 std::string_view LabelOf(const onnx::Node& node);
 

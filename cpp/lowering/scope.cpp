@@ -23,11 +23,6 @@ std::string DescribeInputs(const std::vector<Operand>& inputs) {
   return inputs.size() > kMostShown ? text + ", ..." : text;
 }
 
-bool HasSubgraph(const onnx::Node& node) {
-  return std::any_of(node.attributes.begin(), node.attributes.end(),
-                     [](const onnx::Attribute& attribute) { return attribute.type == onnx::AttributeType::kGraph; });
-}
-
 // The inputs with floats in place of the integers that pass gradients; none, if no quantized integer is among them.
 std::vector<Operand> ShadowInputs(const Operator& row, const std::vector<Operand>& inputs) {
   bool shadowed = false;

@@ -53,6 +53,17 @@ TEST(FindBlockers, KnowsTheOpsets) {
   EXPECT_THAT(at_opset(kNewestOpset + 1), testing::ElementsAre(HasSubstr("newer")));
 }
 
+TEST(FindBlockers, RefusesAShapeThatDependsOnALayer) {
+  ModelBuilder m;
+  const Name weight = m.Constant(m.RandomFloats({2, 2}));
+  const Name scores = m.Op("MatMul", {m.Data({3, 2}), weight});
+  const Name routed = m.Op("NonZero", {m.Op("Less", {scores, m.Float(0)})});
+  m.SetOutputs({routed, m.Op("Reshape", {scores, m.Op("Shape", {scores})})});
+  EXPECT_THAT(Describe(FindBlockers(m.model, Registry::Standard())),
+              testing::ElementsAre(HasSubstr("NonZero " + routed)));
+  EXPECT_FALSE(FindUses(m.model, Registry::Standard()).at(weight).constant);
+}
+
 TEST(FindUses, TellsWeightsFromConstantsAndStatistics) {
   ModelBuilder m;
   const Name weight = m.Floats({1});
