@@ -180,6 +180,10 @@ void AddChannelNormCases(Cases& cases) {
     const Shape channels = {shape[1]};
     return m.Op(op, {m.Data(shape), m.Data(channels), m.Data(channels), m.Data(channels), m.Data(channels, 0.5, 2)});
   });
+  AddCases(cases, {"com.microsoft.BatchNormInternal"}, [](ModelBuilder& m, Id op) {
+    return m.Op(op, {m.Data({3, 2, m.Draw(1, 3)}), m.Data({2}), m.Data({2}), m.Floats({0, 0}), m.Floats({1, 1})},
+                {{"epsilon", kEpsilon}, {"momentum", 0.9}});
+  });
   AddCases(cases, {"LpNormalization"}, [](ModelBuilder& m, Id op) {
     const Shape shape = m.DrawShape(1);
     return m.Op(op, {m.Data(shape, 0.3, 2)}, {{"axis", m.DrawAxis(shape)}, {"p", m.Draw(1, 2)}});
@@ -189,6 +193,11 @@ void AddChannelNormCases(Cases& cases) {
 }
 
 void AddLossCases(Cases& cases) {
+  AddCases(cases, {"com.microsoft.SoftmaxCrossEntropyLossInternal"}, [](ModelBuilder& m, Id op) {
+    const NameList inputs = {m.Data({5, 4}), m.RandomInts({5}, 0, 3), m.Data({4}, 0.5, 1.5)};
+    return Built(m.Op(op, {inputs[0], inputs[1], inputs[2], m.Int(1)}),
+                 m.Op("SoftmaxCrossEntropyLoss", inputs, {{"ignore_index", 1}}));
+  });
   AddCases(cases, {"NegativeLogLikelihoodLoss", "SoftmaxCrossEntropyLoss"}, [](ModelBuilder& m, Id op) {
     const Shape rest = m.DrawShape(0, 2);
     NameList inputs = {m.Data(Joined({3, 4}, rest)), m.RandomInts(Joined({3}, rest), 0, 3),

@@ -30,13 +30,13 @@ void AddViewCases(Cases& cases) {
     return m.Op(op, {m.Data(m.DrawList(3, 2, 6)), m.Ints({m.Draw(-7, 1), m.Draw(-2, 7)}),
                      m.Ints({m.Draw(-1, 7), m.Draw(-8, 0)}), m.Ints({m.Draw(0, 1), -1}), m.Ints(steps)});
   });
-  AddCases(cases, {"Split"}, [](ModelBuilder& m, Id op) {
+  AddCases(cases, {"Split", "com.microsoft.SplitTraining"}, [](ModelBuilder& m, Id op) {
     const Name x = m.Data({2, 5, 3});
     const int64_t first = m.Draw(0, 4);
     if (m.Coin()) return m.Node(op, {x}, {{"axis", 1}, {"num_outputs", 3}}, 3);
     return m.Node(op, {x, m.Ints({first, 1, 4 - first})}, {{"axis", -2}}, 3);
   });
-  AddCases(cases, {"Concat"}, [](ModelBuilder& m, Id op) {
+  AddCases(cases, {"Concat", "com.microsoft.ConcatTraining"}, [](ModelBuilder& m, Id op) {
     Shape shape = m.DrawShape(1);
     const int64_t axis = m.Draw(0, std::ssize(shape) - 1);
     const Name repeated = m.Data(shape);

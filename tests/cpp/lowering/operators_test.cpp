@@ -83,7 +83,11 @@ TEST_P(OperatorCase, RunsOrIsRefusedWhenDamaged) {
     std::vector<onnx::Node>& nodes = builder.model.graph.nodes;
     std::stable_partition(nodes.begin(), nodes.end(),
                           [&](const onnx::Node& node) { return node.outputs[0] != built.results[0]; });
-    Damage(builder);
+    if (seed == 0) {
+      nodes.back().inputs.clear();
+    } else {
+      Damage(builder);
+    }
     try {
       Trial(builder, built.results).Gradients();
     } catch (const Error&) {

@@ -65,7 +65,7 @@ void AddAttentionCases(Cases& cases) {
   });
 }
 
-Built Recurrent(ModelBuilder& m, Id op) {
+Built Recurrent(ModelBuilder& m, Id op, const std::string& node_type) {
   const std::string direction = m.OneOf({"forward", "reverse", "bidirectional"});
   const int64_t directions = direction == "bidirectional" ? 2 : 1;
   const int64_t size = m.Draw(1, 3);
@@ -91,7 +91,7 @@ Built Recurrent(ModelBuilder& m, Id op) {
     inputs.insert(inputs.end(), {m.MaybeData(state), m.MaybeData({directions, 3 * size})});
     settings.emplace_back("input_forget", m.Draw(0, 3) == 0);
   }
-  return m.Node(op, inputs, settings, op == "LSTM" ? 3 : 2);
+  return m.Node(node_type, inputs, settings, op == "LSTM" ? 3 : 2);
 }
 
 void AddControlFlowCases(Cases& cases) {
@@ -139,7 +139,9 @@ void AddControlFlowCases(Cases& cases) {
 
 void AddSequenceCases(Cases& cases) {
   AddAttentionCases(cases);
-  AddCases(cases, {"GRU", "LSTM", "RNN"}, Recurrent);
+  AddCases(cases, {"GRU", "LSTM", "RNN"}, [](ModelBuilder& m, Id op) { return Recurrent(m, op, op); });
+  AddCases(cases, {"com.microsoft.GRUTraining", "com.microsoft.LSTMTraining"},
+           [](ModelBuilder& m, Id op) { return Recurrent(m, op.ends_with("GRUTraining") ? "GRU" : "LSTM", op); });
   AddControlFlowCases(cases);
 }
 
