@@ -21,7 +21,7 @@ function requireFortunes(): void {
   throw new Error("Install Debian's fortunes, or set ONTRAIN_FORTUNES to the folder of its files");
 }
 
-async function pythonWithTorch(): Promise<string> {
+export async function pythonWithTorch(): Promise<string> {
   if (process.env.ONTRAIN_PYTHON) return process.env.ONTRAIN_PYTHON;
   const python = join(cache, "models/python/bin/python");
   say("setting up PyTorch in a virtual environment (set ONTRAIN_PYTHON to use your own)");
