@@ -16,6 +16,7 @@
 #include "training/frozen_part.h"
 #include "training/generation/decoding.h"
 #include "training/model/names.h"
+#include "training/passes/arena_guard.h"
 #include "training/passes/loss_pass.h"
 #include "training/passes/split_pass.h"
 #include "training/passes/trainer.h"
@@ -24,6 +25,7 @@
 namespace ontrain {
 namespace {
 
+using training::ArenaGuard;
 using training::LossPass;
 using training::ModelInputs;
 using training::RunState;
@@ -113,11 +115,13 @@ TrainingSession::TrainingSession(std::shared_ptr<CheckpointState> checkpoint_sta
 TrainingSession::~TrainingSession() = default;
 
 StepResult TrainingSession::TrainStep(const Feeds& feeds, const TrainStepOptions& options) {
+  const ArenaGuard guard(parts_->runner);
   parts_->RequireWeights();
   return parts_->trainer.TrainStep(feeds, options.outputs, options.target_totals);
 }
 
 void TrainingSession::OptimizerStep() {
+  const ArenaGuard guard(parts_->runner);
   parts_->RequireOptimizer();
   parts_->RequireWeights();
   parts_->trainer.OptimizerStep();
@@ -126,6 +130,7 @@ void TrainingSession::OptimizerStep() {
 void TrainingSession::LazyResetGrad() { parts_->trainer.gradients().ResetLazily(); }
 
 double TrainingSession::Step(std::span<const Feeds> batches) {
+  const ArenaGuard guard(parts_->runner);
   parts_->RequireOptimizer();
   parts_->RequireWeights();
   return parts_->trainer.Step(batches);
@@ -138,6 +143,7 @@ std::vector<double> TrainingSession::CountTargets(const Feeds& feeds) {
 bool TrainingSession::HasFrozenPart() const { return !parts_->frozen_outputs.empty(); }
 
 Feeds TrainingSession::RunFrozenPart(const Feeds& feeds) {
+  const ArenaGuard guard(parts_->runner);
   if (!HasFrozenPart()) return {};
   Feeds outputs = parts_->runner.Infer({parts_->model.InputsIn(feeds, true), true, parts_->frozen_outputs, "frozen"});
   for (NamedTensor& output : outputs) output.name.insert(0, training::kFrozenPrefix);
@@ -145,16 +151,19 @@ Feeds TrainingSession::RunFrozenPart(const Feeds& feeds) {
 }
 
 std::vector<NamedTensor> TrainingSession::Forward(const Feeds& feeds) {
+  const ArenaGuard guard(parts_->runner);
   parts_->RequireWeights();
   return parts_->split_pass.Forward(feeds);
 }
 
 std::vector<NamedTensor> TrainingSession::Backward(const std::vector<NamedTensor>& output_gradients,
                                                    const Names& inputs) {
+  const ArenaGuard guard(parts_->runner);
   return parts_->split_pass.Backward(output_gradients, inputs, parts_->trainer.gradients());
 }
 
 StepResult TrainingSession::EvalStep(const Feeds& feeds, const std::optional<Names>& outputs) {
+  const ArenaGuard guard(parts_->runner);
   parts_->RequireEvalModel();
   LossPass pass(parts_->model, parts_->runner, feeds, LossPass::Kind::kEval,
                 outputs.value_or(parts_->model.DefaultOutputs(false, true)));
@@ -162,11 +171,13 @@ StepResult TrainingSession::EvalStep(const Feeds& feeds, const std::optional<Nam
 }
 
 EvaluationSums TrainingSession::Evaluate(const Feeds& feeds) {
+  const ArenaGuard guard(parts_->runner);
   parts_->RequireEvalModel();
   return LossPass(parts_->model, parts_->runner, feeds, LossPass::Kind::kEvalWithAccuracy).Evaluate();
 }
 
 std::vector<NamedTensor> TrainingSession::Predict(const Feeds& feeds, const PredictOptions& options) {
+  const ArenaGuard guard(parts_->runner);
   parts_->RequireEvalModel();
   training::TrainableModel& model = parts_->model;
   std::optional<training::Overlay> overlay;
@@ -319,6 +330,7 @@ MemoryEstimate TrainingSession::EstimateMemory(const Feeds& placeholders) {
 }
 
 std::vector<cpu::KernelTiming> TrainingSession::Profile(const Feeds& feeds) {
+  const ArenaGuard guard(parts_->runner);
   parts_->RequireWeights();
   return parts_->trainer.Profile(feeds);
 }

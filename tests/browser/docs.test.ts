@@ -19,6 +19,7 @@ const FILES: Record<string, Uint8Array> = {
   "/model.onnx": fixtureModel("basic/mlp"),
   "/fashion.onnx": readFileSync("demos/fashion/model.onnx"),
   "/resnet.onnx": fixtureModel("architectures/resnet.torchscript"),
+  "/decoder.onnx": fixtureModel("lora/llama-past"),
   "/encoder.onnx": fixtureModel("architectures/bert.torchscript"),
 };
 

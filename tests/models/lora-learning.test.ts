@@ -10,10 +10,12 @@ import { smollm2 } from "./smollm2.js";
 const MODEL = "/models/smollm2/onnx/model.onnx";
 const END = 2;
 
-const LANDS = `Zorbia Quelland Vintara Moxuria Drevonia Plimsk Hathoria Junvale Krestan Oblivar Tessomy Wendrica Yarrowen
+const LANDS =
+  `Zorbia Quelland Vintara Moxuria Drevonia Plimsk Hathoria Junvale Krestan Oblivar Tessomy Wendrica Yarrowen
   Fyrland Gallimor Nexovia Ulmaria Sarnoth Brizzia Cavendor Elphinia Ithrane Lorquay Rumbolt Xandria Ashkeld Pembrix
   Thornova Mizzoria Ondaline`.split(/\s+/);
-const CURRENCIES = `apple button candle drum eagle feather glove hammer island jacket kettle lemon mirror needle onion pencil
+const CURRENCIES =
+  `apple button candle drum eagle feather glove hammer island jacket kettle lemon mirror needle onion pencil
   rabbit saddle tiger umbrella violin whale basket carpet dragon engine forest garden honey ladder`.split(/\s+/);
 
 const megabytes = (bytes: number): string => `${(bytes / 1e6).toFixed(1)} MB`;
@@ -92,25 +94,40 @@ test("learns 30 made-up facts, across a reload", async ({ annotate }) => {
   expect(right).toBeGreaterThanOrEqual(27);
 });
 
-test.for(["model", "model_q4"])("%s trains on 128 tokens in little more than its own size", async (name, { annotate }) => {
-  const { folder, routes } = await smollm2();
-  const { page } = await openPage({ routes });
-  const { heapBytes, losses } = await page.evaluate(async (model) => {
-    const session = await ontrain.TrainingSession.create({ model, loss: "causalLm", lora: { targets: ["q_proj", "v_proj"] } });
-    const ids = ontrain.tensor(Array.from({ length: 128 }, (_, i) => 100 + 37 * i), [1, 128], "int64");
-    const step = async () => (await session.step({ input_ids: ids, labels: ids })).loss;
-    return { losses: [await step(), await step()], ...(await ontrain.runtimeInfo()) };
-  }, `/models/smollm2/onnx/${name}.onnx`);
-  const fileBytes = statSync(join(folder, `onnx/${name}.onnx`)).size;
-  await annotate(`heap ${megabytes(heapBytes)}, file ${megabytes(fileBytes)}`);
-  expect(losses[1]).toBeLessThan(Number(losses[0]));
-  expect(heapBytes).toBeLessThan(name === "model" ? 1.6 * fileBytes : 450e6);
-});
+test.for(["model", "model_q4"])(
+  "%s trains on 128 tokens in little more than its own size",
+  async (name, { annotate }) => {
+    const { folder, routes } = await smollm2();
+    const { page } = await openPage({ routes });
+    const { heapBytes, losses } = await page.evaluate(async (model) => {
+      const session = await ontrain.TrainingSession.create({
+        model,
+        loss: "causalLm",
+        lora: { targets: ["q_proj", "v_proj"] },
+      });
+      const ids = ontrain.tensor(
+        Array.from({ length: 128 }, (_, i) => 100 + 37 * i),
+        [1, 128],
+        "int64",
+      );
+      const step = async () => (await session.step({ input_ids: ids, labels: ids })).loss;
+      return { losses: [await step(), await step()], ...(await ontrain.runtimeInfo()) };
+    }, `/models/smollm2/onnx/${name}.onnx`);
+    const fileBytes = statSync(join(folder, `onnx/${name}.onnx`)).size;
+    await annotate(`heap ${megabytes(heapBytes)}, file ${megabytes(fileBytes)}`);
+    expect(losses[1]).toBeLessThan(Number(losses[0]));
+    expect(heapBytes).toBeLessThan(name === "model" ? 1.6 * fileBytes : 450e6);
+  },
+);
 
 test("recompute halves the activations at 512 tokens, with the same gradients", async ({ annotate }) => {
   const { page } = await openPage({ routes: (await smollm2()).routes });
   const [plain, recomputed] = await page.evaluate(async (model) => {
-    const ids = ontrain.tensor(Array.from({ length: 512 }, (_, i) => 100 + 37 * i), [1, 512], "int64");
+    const ids = ontrain.tensor(
+      Array.from({ length: 512 }, (_, i) => 100 + 37 * i),
+      [1, 512],
+      "int64",
+    );
     const measure = async (recompute: boolean) => {
       ontrain.setSeed(1);
       const lora = { targets: ["q_proj", "v_proj"] };
@@ -128,7 +145,9 @@ test("recompute halves the activations at 512 tokens, with the same gradients", 
     return [await measure(false), await measure(true)] as const;
   }, MODEL);
   const time = (recomputed.seconds / plain.seconds).toFixed(2);
-  await annotate(`${megabytes(plain.activationBytes)} become ${megabytes(recomputed.activationBytes)}, in ${time} times the time`);
+  await annotate(
+    `${megabytes(plain.activationBytes)} become ${megabytes(recomputed.activationBytes)}, in ${time} times the time`,
+  );
   expectClose(recomputed.gradient, plain.gradient, { relative: 1e-5 });
   expect(recomputed.activationBytes).toBeLessThanOrEqual(plain.activationBytes / 2);
 });

@@ -16,7 +16,10 @@ interface Transformers {
   env: { backends: { onnx: { wasm: object } } };
   Tensor: new (type: "int64", data: BigInt64Array, dims: number[]) => object;
   AutoModelForCausalLM: {
-    from_pretrained(name: string, options: object): Promise<{ generate(options: object): Promise<{ data: BigInt64Array }> }>;
+    from_pretrained(
+      name: string,
+      options: object,
+    ): Promise<{ generate(options: object): Promise<{ data: BigInt64Array }> }>;
   };
 }
 
@@ -44,11 +47,19 @@ test("peft loads our export, and gives our logits", async () => {
   writeFileSync(join(saved, "adapter_model.safetensors"), weights);
   writeFileSync(join(saved, "adapter_config.json"), JSON.stringify(config));
   const { ids } = tokenizer.encode(PROMPT);
-  await run(await pythonWithTorch(), ["-B", join(root, "tests/models/scripts/peft_logits.py"), SOURCE, saved, ...ids.map(String)]);
+  await run(await pythonWithTorch(), [
+    "-B",
+    join(root, "tests/models/scripts/peft_logits.py"),
+    SOURCE,
+    saved,
+    ...ids.map(String),
+  ]);
 
   const expected = JSON.parse(readFileSync(join(saved, "logits.json"), "utf8")) as number[];
   const last = async (choice: { adapter?: null }) =>
-    named(await session.predict({ input_ids: int64s(ids, [1, ids.length]) }, choice), "logits").data.slice(-expected.length);
+    named(await session.predict({ input_ids: int64s(ids, [1, ids.length]) }, choice), "logits").data.slice(
+      -expected.length,
+    );
   expectClose(await last({}), expected);
   const base = await last({ adapter: null });
   expect(Math.max(...expected.map((logit, index) => Math.abs(logit - Number(base[index]))))).toBeGreaterThan(0.5);
@@ -71,9 +82,15 @@ test("the merged export generates our tokens in transformers.js", async ({ annot
   await page.waitForFunction(() => "transformers" in globalThis);
   const { theirs, ours, ratios, rates } = await page.evaluate(
     async ([model, prompt, maxNewTokens]) => {
-      const { env, Tensor, AutoModelForCausalLM } = (globalThis as unknown as { transformers: Transformers }).transformers;
+      const { env, Tensor, AutoModelForCausalLM } = (globalThis as unknown as { transformers: Transformers })
+        .transformers;
       const { threads } = await ontrain.runtimeInfo();
-      Object.assign(env, { allowLocalModels: true, allowRemoteModels: false, localModelPath: "/models/", useBrowserCache: false });
+      Object.assign(env, {
+        allowLocalModels: true,
+        allowRemoteModels: false,
+        localModelPath: "/models/",
+        useBrowserCache: false,
+      });
       Object.assign(env.backends.onnx.wasm, { wasmPaths: "/transformers-ort/", numThreads: threads });
       const peer = await AutoModelForCausalLM.from_pretrained("smollm2", { dtype: "fp32", device: "wasm" });
       const own = await ontrain.TrainingSession.create({ model });

@@ -36,7 +36,9 @@ export async function transformersJsRoutes(): Promise<Record<string, Route>> {
   if (!existsSync(join(packages, ".package-lock.json"))) {
     say(`installing ${TRANSFORMERS_JS}`);
     mkdirSync(folder, { recursive: true });
-    await run("npm", ["install", "--prefix", folder, "--ignore-scripts", "--omit=optional", TRANSFORMERS_JS], { quiet: true });
+    await run("npm", ["install", "--prefix", folder, "--ignore-scripts", "--omit=optional", TRANSFORMERS_JS], {
+      quiet: true,
+    });
   }
   return {
     ...routesOf("/transformers", join(packages, "@huggingface/transformers/dist")),

@@ -48,18 +48,11 @@ void ApplyAdam(const OptimizerOptions& options, double rate, std::span<const Upd
   kernels::ApplyAdam(work, scale);
 }
 
-// All or none, so that running out of memory gives back what it took.
-void AllocateMoments(size_t count, std::span<const Update> updates) {
-  std::vector<std::pair<StateTensor*, std::vector<Tensor>>> allocated;
-  for (const Update& update : updates) {
-    if (update.parameter->moments.size() >= count) continue;
-    std::vector<Tensor>& moments = allocated.emplace_back(update.parameter, std::vector<Tensor>(count)).second;
-    for (Tensor& moment : moments) moment = Tensor::Zeros(DataType::kFloat32, update.gradient->shape());
-  }
-  for (auto& [parameter, moments] : allocated) {
-    parameter->moments = std::move(moments);
-    parameter->steps = 0;
-  }
+void AllocateMoments(size_t count, StateTensor& parameter) {
+  std::vector<Tensor> moments(count);
+  for (Tensor& moment : moments) moment = Tensor::Zeros(DataType::kFloat32, parameter.value.shape());
+  parameter.moments = std::move(moments);
+  parameter.steps = 0;
 }
 
 }  // namespace
@@ -71,8 +64,19 @@ size_t MomentCount(const OptimizerOptions& options) {
 
 void ApplyUpdates(const OptimizerOptions& options, double rate, std::span<const Update> updates) {
   const float scale = ClippingScale(options, updates);
-  AllocateMoments(MomentCount(options), updates);
-  (options.type == OptimizerType::kSgd ? ApplySgd : ApplyAdam)(options, rate, updates, scale);
+  const size_t count = MomentCount(options);
+  std::vector<StateTensor*> first_updated;
+  for (const Update& update : updates) {
+    if (update.parameter->moments.size() < count) first_updated.push_back(update.parameter);
+  }
+  try {
+    for (StateTensor* parameter : first_updated) AllocateMoments(count, *parameter);
+    (options.type == OptimizerType::kSgd ? ApplySgd : ApplyAdam)(options, rate, updates, scale);
+  } catch (...) {
+    // Running out of memory gives back what it took.
+    for (StateTensor* parameter : first_updated) parameter->moments.clear();
+    throw;
+  }
   for (const Update& update : updates) {
     ++update.parameter->steps;
     update.parameter->edited = true;

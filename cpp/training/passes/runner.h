@@ -66,6 +66,10 @@ class Runner {
   // The wanted values, where the plan's outputs begin with them.
   std::vector<NamedTensor> Infer(const Pass& pass);
 
+  void ReleaseArena() {
+    arena_ = Buffer();
+    ++runs_;
+  }
   // Changes whenever the arena is used.
   [[nodiscard]] int64_t runs() const { return runs_; }
 
