@@ -36,14 +36,18 @@ class Row {
   // Calls visit(k, weights) on each group that overlaps [begin, end).
   template <typename Visitor>
   [[gnu::always_inline]] void ForEachGroup(int begin, int end, const Visitor& visit) const {
+    const Float4 places = kPlaces * simd::Constant(1);
+    const Float4 inverse_places = 1.0F / places;
+    const Int4 masks = kMasks | simd::ConstantInt(0);
     int k = begin / kGroup * kGroup;
     for (int block = begin / block_size_; k < end; ++block) {
       // Codes are masked where they lie in their word, and so come out times kPlaces, a power of two.
-      const Float4 zero_point = ZeroPoint(block) * kPlaces;
-      const Float4 scale = row_.scales[block] * (1.0F / kPlaces);
+      const Float4 zero_point = ZeroPoint(block) * places;
+      const Float4 scale = row_.scales[block] * inverse_places;
       for (const int stop = std::min(end, (block + 1) * block_size_); k < stop; k += kGroup) {
         Float4 weights[kGroupVectors];
-        for (int i = 0; i < kGroupVectors; ++i) weights[i] = (Codes(k + (i * kLanes)) - zero_point) * scale;
+        const uint8_t* bytes = row_.codes + (static_cast<size_t>(k) / kGroup * (kGroup * kBits / 8));
+        for (int i = 0; i < kGroupVectors; ++i) weights[i] = (Codes(bytes, i, masks) - zero_point) * scale;
         visit(k, weights);
       }
     }
@@ -53,6 +57,7 @@ class Row {
   static constexpr int kMask = (1 << kBits) - 1;
   static constexpr int kShift = kBits == 8 ? 0 : kBits;
   static constexpr Float4 kPlaces = {1, 1 << kShift, 1 << (2 * kShift), 1 << (3 * kShift)};
+  static constexpr Int4 kMasks = {kMask, kMask << kShift, kMask << (2 * kShift), kMask << (3 * kShift)};
 
   [[nodiscard]] float ZeroPoint(int block) const {
     if (row_.zero_points != nullptr) return row_.zero_points[block];
@@ -60,17 +65,17 @@ class Row {
     return static_cast<float>((row_.packed_zero_points[block * kBits / 8] >> (block * kBits % 8)) & kMask);
   }
 
-  [[nodiscard]] Float4 Codes(int k) const {
-    const uint8_t* bytes = row_.codes + (static_cast<size_t>(k) / kLanes * (kBits / 2));
+  // One vector of a group.
+  [[nodiscard]] static Float4 Codes(const uint8_t* group, int vector, Int4 masks) {
     if constexpr (kBits == 8) {
       uint8_t __attribute__((vector_size(kLanes))) codes;
-      std::memcpy(&codes, bytes, sizeof(codes));
+      std::memcpy(&codes, group + (vector * kLanes), sizeof(codes));
       return simd::ToFloat(__builtin_convertvector(codes, Int4));
     } else {
+      const int bit = vector * kLanes * kBits;
       int32_t word = 0;
-      std::memcpy(&word, bytes, sizeof(word));
-      constexpr Int4 kMasks = {kMask, kMask << kBits, kMask << (2 * kBits), kMask << (3 * kBits)};
-      return simd::ToFloat(simd::SplatInt(word) & kMasks);
+      std::memcpy(&word, group + (bit / 32 * sizeof(word)), sizeof(word));
+      return simd::ToFloat((simd::SplatInt(word) >> (bit % 32)) & masks);
     }
   }
 

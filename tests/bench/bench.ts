@@ -7,7 +7,7 @@ import { ISOLATION_HEADERS, routesOf, serve } from "../browser/support/server.js
 import { type Entry, runContest } from "./contest.js";
 import type { Setup } from "./page/contestant.js";
 import { artifactFolder, modelFolder, pageScripts } from "./prepare.js";
-import { contestTable, disagreeing, type Figures, figuresOf, profileTables, table } from "./report.js";
+import { contestTable, disagreeing, type Figures, figuresOf, profileTables, summaryTable } from "./report.js";
 import { type WorkloadName, workloadOf, WORKLOADS } from "./workloads.js";
 
 const CONTESTANTS: Record<string, Pick<Setup, "library"> & Partial<Setup>> = {
@@ -28,8 +28,8 @@ const USAGE = `Usage: npm run bench -- [WORKLOAD...] [OPTION...]
   --with NAME,...  only these beside peak and ontrain, or "none": ${Object.keys(CONTESTANTS).slice(2).join(", ")}
   --profile        print where a step's time goes
   --threads N      default 2
-  --rounds N       default 5, and three times as many for the small workloads
-  --patience S     the seconds that a peer gets for its first step; default 12
+  --rounds N       default 5, and twice as many for the small workloads
+  --patience S     the seconds that a peer gets for its first step; default 10
   --no-build       use dist/ as it is
   --prepare        only build, and make the models`;
 
@@ -46,11 +46,11 @@ function readOptions() {
     with: { type: "string" },
     threads: number("2"),
     rounds: number("5"),
-    patience: number("12"),
+    patience: number("10"),
   } as const;
   try {
     const { values, positionals } = parseArgs({
-      options: { ...options, profile: flag, "no-build": flag, prepare: flag },
+      options: { ...options, profile: flag, "no-build": flag, prepare: flag, help: flag },
       allowPositionals: true,
     });
     const workloads = positionals.length > 0 ? positionals : Object.keys(WORKLOADS);
@@ -77,9 +77,9 @@ function entriesOf(workload: WorkloadName, chosen: string[], threads: number): E
   return Object.entries(CONTESTANTS).flatMap(([name, contestant]) => {
     if (!chosen.includes(name) || (name === "ort-forward" && !targets.overForward) || (name === "fit" && !small))
       return [];
-    // Where steps are short, a peer may do better on one thread.
+    // Where steps are this short, a peer may do better on one thread.
     const peer = contestant.library !== "ontrain" && contestant.library !== "peak";
-    const counts = new Set(peer && small ? [threads, 1] : [threads]);
+    const counts = new Set(peer && workload === "mlp" ? [threads, 1] : [threads]);
     return [...counts].map((count) => ({ name, setup: { workload, threads: count, ...contestant } }));
   });
 }
@@ -87,6 +87,7 @@ function entriesOf(workload: WorkloadName, chosen: string[], threads: number): E
 export async function runBenchmark(): Promise<void> {
   const options = readOptions();
   const { workloads, chosen, threads } = options;
+  if (options.help) return console.log(USAGE);
   if (!options["no-build"]) await run("npm", ["run", "--silent", "build"]);
   const routes = { "/": PAGE, ...(await pageScripts(chosen.includes("jax-js") || chosen.includes("tfjs"))) };
   for (const workload of workloads) {
@@ -104,7 +105,7 @@ export async function runBenchmark(): Promise<void> {
   try {
     console.log(`Chromium ${browser.version()} on ${cpus().length} cores of ${cpus()[0]?.model.trim()}\n`);
     for (const workload of workloads) {
-      const rules = { ...options, rounds: options.rounds * (workloadOf(workload).small ? 3 : 1) };
+      const rules = { ...options, rounds: options.rounds * (workloadOf(workload).small ? 2 : 1) };
       const results = await runContest(browser, server.url, entriesOf(workload, chosen, threads), rules);
       console.log(`${contestTable(workload, results)}\n`);
       for (const { name, setup, profile, failure } of results) {
@@ -115,12 +116,9 @@ export async function runBenchmark(): Promise<void> {
       summary.set(workload, figuresOf(workload, results));
     }
   } finally {
+    console.log(summaryTable(`${threads} threads`, summary));
     await browser.close();
     await server.close();
   }
-  const columns = [...summary.values()];
-  const names = new Set(columns.flatMap((figures) => Object.keys(figures)));
-  const rows = [...names].map((name) => [name, ...columns.map((figures) => figures[name] ?? "")]);
-  console.log(table([[`${threads} threads`, ...summary.keys()], ...rows]));
   if (faults.length > 0) throw new BuildError(faults.join("\n"));
 }

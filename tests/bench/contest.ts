@@ -31,7 +31,7 @@ export interface Rules {
 const TURN_MILLISECONDS = 80;
 const WARM_UP_MILLISECONDS = 500;
 /** A contestant sits out the rounds that would take it past this. */
-const ALLOWANCE_MILLISECONDS = 7000;
+const ALLOWANCE_MILLISECONDS = 5000;
 const CREATE_SECONDS = 120;
 const PROFILES = 3;
 
@@ -54,7 +54,7 @@ async function within<T>(seconds: number, what: string, work: Promise<T>): Promi
 
 /** A turn may leave threads spinning, or code compiling for seconds, and the next contestant must not pay for that. */
 async function untilIdle(devtools: CDPSession): Promise<void> {
-  const [interval, tries, idleShare] = [40, 250, 0.3];
+  const [interval, tries, idleShare] = [40, 150, 0.3];
   async function busyMilliseconds(): Promise<number> {
     const { processInfo } = await devtools.send("SystemInfo.getProcessInfo");
     return processInfo.reduce((sum, { cpuTime }) => sum + 1000 * cpuTime, 0);

@@ -72,10 +72,18 @@ export function figuresOf(workload: WorkloadName, results: Result[]): Figures {
 }
 
 /** A Markdown table. */
-export function table(rows: string[][]): string {
+function table(rows: string[][]): string {
   const widths = rows[0]!.map((_, column) => Math.max(...rows.map((row) => row[column]!.length)));
   const line = (cells: string[]) => `| ${cells.map((cell, column) => cell.padEnd(widths[column]!)).join(" | ")} |`;
   return [rows[0]!, widths.map((width) => "-".repeat(width)), ...rows.slice(1)].map(line).join("\n");
+}
+
+/** A column of figures for each workload. */
+export function summaryTable(title: string, summary: Map<string, Figures>): string {
+  const columns = [...summary.values()];
+  const names = new Set(columns.flatMap((figures) => Object.keys(figures)));
+  const rows = [...names].map((name) => [name, ...columns.map((figures) => figures[name] ?? "")]);
+  return table([[title, ...summary.keys()], ...rows]);
 }
 
 export function contestTable(workload: WorkloadName, results: Result[]): string {

@@ -22,18 +22,29 @@ using xnnpack::kDepthwiseChannels;
 constexpr int kMostInputs = 9;
 constexpr int64_t kPixelsAtOnce = 64;
 
+// The commonest filter, 3 by 3 without stride, has a faster kernel of its own. It loads each input once for all three
+// outputs that need it, and keeps the weights in registers.
+bool Slides(const ConvShape& shape) {
+  const ConvAxis& row = shape.axes[2];
+  return shape.taps() == kMostInputs && row.kernel == 3 && row.stride == 1 && row.dilation == 1 &&
+         shape.groups % kLanes == 0;
+}
+
 struct Rounds {
   explicit Rounds(const ConvShape& shape)
       : taps(shape.taps()),
+        tile(Slides(shape) ? kLanes : kDepthwiseChannels),
         inputs(taps <= 4 ? 4 : kMostInputs),
         count(std::max<int64_t>(1, DivideRoundingUp(taps - 1, inputs - 1))),
-        channels(RoundUp(shape.groups, kDepthwiseChannels)),
+        channels(RoundUp(shape.groups, tile)),
         floats(channels * (inputs + 1)) {}
 
   // The tap behind an input, or else the number of taps or more. Not for the input that holds the result so far.
   [[nodiscard]] int64_t Tap(int64_t round, int input) const { return (round * (inputs - 1)) + input; }
 
   int64_t taps;
+  // The channels whose weights are packed together.
+  int tile;
   int inputs;
   int64_t count;
   int64_t channels;
@@ -45,17 +56,17 @@ struct Rounds {
 void PackWeights(const Pass& pass, const Rounds& rounds, const PassOperands& operands, float* packed) {
   const auto channels = static_cast<ptrdiff_t>(pass.shape.groups);
   const auto filter_stride = static_cast<ptrdiff_t>(pass.taps.grid_size());
-  const ptrdiff_t tile_stride = ptrdiff_t{kDepthwiseChannels} * (rounds.inputs + 1);
   const auto pack = [&](const float* source, ptrdiff_t stride, float* target) {
-    for (ptrdiff_t i = 0; i < channels; ++i) {
-      target[(i / kDepthwiseChannels * tile_stride) + (i % kDepthwiseChannels)] = source[i * stride];
+    for (ptrdiff_t first = 0; first < channels; first += rounds.tile) {
+      const ptrdiff_t end = std::min(channels, first + rounds.tile);
+      for (ptrdiff_t i = first; i < end; ++i) target[(first * rounds.inputs) + i] = source[i * stride];
     }
   };
   if (operands.bias != nullptr) pack(operands.bias, 1, packed);
   for (int64_t round = 0; round < rounds.count; ++round) {
     for (int input = 0; input < rounds.inputs; ++input) {
       static constexpr float kOne = 1;
-      float* target = packed + ((round * rounds.floats) + (int64_t{input + 1} * kDepthwiseChannels));
+      float* target = packed + ((round * rounds.floats) + (int64_t{input + 1} * rounds.tile));
       const int64_t tap = rounds.Tap(round, input);
       if (round > 0 && input == 0) {
         pack(&kOne, 0, target);
@@ -66,15 +77,19 @@ void PackWeights(const Pass& pass, const Rounds& rounds, const PassOperands& ope
   }
 }
 
-// Computes `count` pixels of a row, from the cursor on.
-void RunPixels(const Pass& pass, const Rounds& rounds, const PassOperands& operands, const PixelCursor& cursor,
-               int64_t count) {
-  const ConvShape& shape = pass.shape;
+// Some pixels of one row.
+struct Stretch {
+  const PixelCursor& cursor;
+  int64_t count;
+  float* result;
+  int64_t result_step;
+  // A pixel of them, for the padding.
+  const float* zeros;
+};
+
+void SumByRounds(const ConvShape& shape, const Rounds& rounds, const PassOperands& operands, const Stretch& stretch) {
+  const auto& [cursor, count, result, result_step, zeros] = stretch;
   const int64_t channels = shape.groups;
-  const float* zeros = operands.workspace + (rounds.count * rounds.floats);
-  const int64_t pixel = (cursor.image() * pass.pixels.grid_size()) + pass.pixels.Index(cursor.point());
-  float* result = operands.result + (pixel * channels);
-  const int64_t result_step = pass.pixels.step[2] * channels;
   const int64_t source_step = shape.axes[2].stride * channels;
   std::array<const float*, kPixelsAtOnce * kMostInputs> pointers;
   for (int64_t round = 0; round < rounds.count; ++round) {
@@ -98,10 +113,74 @@ void RunPixels(const Pass& pass, const Rounds& rounds, const PassOperands& opera
         operands.workspace + (round * rounds.floats), result, static_cast<intptr_t>(rounds.inputs * sizeof(float*)),
         static_cast<size_t>(result_step - channels) * sizeof(float), 0, zeros, &parameters);
   }
-  if (operands.clamp.active()) {
-    const gemm::Target target = {result, result_step, result, result_step, operands.clamp};
-    gemm::FinishBlock({}, 0, 0, target, count, static_cast<int>(channels));
+}
+
+// Three rows of inputs for some outputs: of the `count + 2` columns, only `inside` exist, and the rows start there.
+struct Window {
+  std::array<const float*, 3> rows;
+  std::array<ptrdiff_t, 3> steps;
+  int count;
+  int inside_begin;
+  int inside_end;
+};
+
+// For one vector of channels. Each column of inputs finishes one output, continues a second and starts a third.
+void Slide(const Window& window, ptrdiff_t channel, const float* packed, float* result, ptrdiff_t result_step) {
+  Float4 weights[kMostInputs];
+  for (int i = 0; i < kMostInputs; ++i) weights[i] = simd::Load(packed + ((i + 1) * kLanes));
+  const Window local = window;
+  const float* rows[] = {local.rows[0] + channel, local.rows[1] + channel, local.rows[2] + channel};
+  Float4 sums[3] = {};
+#pragma clang loop unroll(disable)
+  for (int column = 0; column < local.count + 2; ++column) {
+    sums[2] = sums[1];
+    sums[1] = sums[0];
+    sums[0] = simd::Load(packed);
+    if (column >= local.inside_begin && column < local.inside_end) {
+      for (int row = 0; row < 3; ++row) {
+        const Float4 input = simd::Load(rows[row]);
+        rows[row] += local.steps[row];
+        for (int i = 0; i < 3; ++i) sums[i] = simd::MultiplyAdd(input, weights[(3 * row) + i], sums[i]);
+      }
+    }
+    if (column >= 2) simd::Store(result + ((column - 2) * result_step), sums[2]);
   }
+}
+
+void SumBySliding(const ConvShape& shape, const PassOperands& operands, const Stretch& stretch) {
+  const auto channels = static_cast<ptrdiff_t>(shape.groups);
+  Window window = {.rows = {stretch.zeros, stretch.zeros, stretch.zeros}, .count = static_cast<int>(stretch.count)};
+  for (int row = 0; row < 3; ++row) {
+    const Reach reach = ReachOf(shape, int64_t{3} * row);
+    const Range inside = InsideImage(shape, stretch.cursor, reach, stretch.count + 2);
+    if (inside.size == 0) continue;
+    window.rows[row] = operands.source + ((stretch.cursor.OriginPixel() + reach.pixels + inside.begin) * channels);
+    window.steps[row] = channels;
+    window.inside_begin = static_cast<int>(inside.begin);
+    window.inside_end = static_cast<int>(inside.end());
+  }
+  for (ptrdiff_t channel = 0; channel < channels; channel += kLanes) {
+    Slide(window, channel, operands.workspace + (channel * (kMostInputs + 1)), stretch.result + channel,
+          static_cast<ptrdiff_t>(stretch.result_step));
+  }
+}
+
+// Computes `count` pixels of a row, from the cursor on.
+void RunPixels(const Pass& pass, const Rounds& rounds, const PassOperands& operands, const PixelCursor& cursor,
+               int64_t count) {
+  const int64_t channels = pass.shape.groups;
+  const int64_t pixel = (cursor.image() * pass.pixels.grid_size()) + pass.pixels.Index(cursor.point());
+  const Stretch stretch = {cursor, count, operands.result + (pixel * channels), pass.pixels.step[2] * channels,
+                           operands.workspace + (rounds.count * rounds.floats)};
+  if (Slides(pass.shape)) {
+    SumBySliding(pass.shape, operands, stretch);
+  } else {
+    SumByRounds(pass.shape, rounds, operands, stretch);
+  }
+  if (!operands.clamp.active()) return;
+  const gemm::Target target = {stretch.result, stretch.result_step, stretch.result, stretch.result_step,
+                               operands.clamp};
+  gemm::FinishBlock({}, 0, 0, target, count, static_cast<int>(channels));
 }
 
 // The packed weights, then a pixel of zeros for the padding.

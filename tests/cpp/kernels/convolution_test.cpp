@@ -156,6 +156,8 @@ TEST(ConvolutionTest, ComputesWideThreeByThreeLayers) {
 
 TEST(ConvolutionTest, ComputesDepthwiseLayers) {
   Check(Square(3, 44, 1, 1, Along(20, 3, 1, 1)));
+  Check({2, 8, 1, 1, {ConvAxis{}, ConvAxis{5, 6, 3, 2, 2, 4}, ConvAxis{70, 76, 3, 1, 1, 4}}});
+  Check(Square(1, 4, 1, 1, Along(9, 5, 2, 2)));
   Check(Square(2, 19, 1, 1, Along(11, 3, 2, 1)));
   Check(Square(1, 9, 1, 1, Along(9, 7, 1, 3)));
   Check(Square(2, 4, 1, 3, Along(6, 3, 1, 1)));
