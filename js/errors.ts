@@ -14,11 +14,13 @@ export type ErrorCode =
 
 /** Every failure of this library. The message names the cause and the way out; programs should branch on `code`. */
 export class OntrainError extends Error {
+  /** Always "OntrainError". */
   override readonly name = "OntrainError";
 
   /** The kind of failure. */
   readonly code: ErrorCode;
 
+  /** Makes an error of this kind. */
   constructor(code: ErrorCode, message: string, options?: ErrorOptions) {
     super(message, options);
     this.code = code;

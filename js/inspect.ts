@@ -15,14 +15,19 @@ export interface InspectOptions {
 
 /** A node that cannot run, or that has no gradient and lies between a weight and an output. */
 export interface UnsupportedNode {
+  /** The operator. */
   op: string;
+  /** The node's name. */
   node: string;
+  /** What is lacking. */
   reason: string;
 }
 
 /** What training would make of a model. */
 export interface ModelReport {
+  /** What the model takes. */
   inputs: ValueInfo[];
+  /** What the model gives. */
   outputs: ValueInfo[];
   /** `trainable` says whether `trainable: "all"` includes it. */
   parameters: ParameterInfo[];

@@ -26,6 +26,7 @@ export interface GradientReport {
   message: string;
   /** How many elements were compared: all of each float input, or 1,024 spread over a larger one. */
   checked: number;
+  /** Where `backward` and the finite differences disagree. */
   mismatches: GradientMismatch[];
 }
 

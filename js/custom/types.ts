@@ -2,7 +2,9 @@ import type { DataType, Tensor } from "../tensor.js";
 
 /** A tensor without its elements. */
 export interface TensorType {
+  /** The type of the elements. */
   type: DataType;
+  /** The size of each axis. */
   dims: readonly number[];
 }
 
@@ -13,6 +15,7 @@ export type CustomAttributes = Readonly<
 
 /** What {@link CustomOp.backward} gets. */
 export interface BackwardArguments {
+  /** What `forward` was given. */
   inputs: Tensor[];
   /** What `forward` gave. */
   outputs: Tensor[];
@@ -20,6 +23,7 @@ export interface BackwardArguments {
   outputGradients: Tensor[];
   /** To be filled. Each starts as zeros, and is null where no gradient is needed. */
   inputGradients: (Tensor | null)[];
+  /** The node's attributes. */
   attributes: CustomAttributes;
 }
 
@@ -29,7 +33,9 @@ export interface BackwardArguments {
  * An optional input that a node skips, before one that it gives, is null.
  */
 export interface CustomOp {
+  /** The domain of the nodes that this operator implements. */
   domain: string;
+  /** Their `op_type`. */
   name: string;
   /** The shape rule. It runs once for each set of input shapes. */
   outputs(inputs: TensorType[], attributes: CustomAttributes): readonly TensorType[];

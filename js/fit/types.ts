@@ -8,6 +8,7 @@ export type Data = Feeds | ((epoch: number) => Iterable<Feeds> | AsyncIterable<F
 
 /** How well a model does on some data. */
 export interface Evaluation {
+  /** The loss over all the data. */
   loss: number;
   /** The share of counted labels that the model gets right, from 0 to 1. Only classification losses have it. */
   accuracy?: number;
@@ -25,6 +26,7 @@ export interface EpochResult {
   epoch: number;
   /** The mean of the epoch's step losses, weighted by their samples. */
   loss: number;
+  /** The result on the validation data, if there is any. */
   validation?: Evaluation;
 }
 
@@ -36,10 +38,13 @@ export interface StepEvent {
   step: number;
   /** With batches from a function, it is estimated once the first epoch has ended. */
   totalSteps?: number;
+  /** The loss of this step. */
   loss: number;
   /** The rate that this step used. */
   learningRate: number;
+  /** The pace of training. */
   samplesPerSecond: number;
+  /** An estimate, once `totalSteps` is known. */
   secondsLeft?: number;
 }
 
@@ -83,6 +88,7 @@ export interface FitOptions {
   accumulate?: number;
   /** Evaluated after each epoch. */
   validation?: Data;
+  /** Ends the run once it has stopped improving. */
   earlyStopping?: EarlyStopping;
   /** Saves the run as it goes, and resumes the one that is saved there. */
   checkpoint?: string | URL | CheckpointOptions;

@@ -7,6 +7,7 @@ export type TokenIds = readonly number[] | readonly bigint[] | TypedArray | Tens
 
 /** What {@link TrainingSession.generate} takes. */
 export interface GenerateOptions extends AdapterOptions {
+  /** The most tokens to generate. */
   maxNewTokens: number;
   /** Above 0, tokens are sampled; `setSeed` makes that repeatable. By default 0, or 1 if `topK` is given. */
   temperature?: number;

@@ -19,6 +19,7 @@ export interface TrainInfo {
   learningRate?: number;
   /** The default `batchSize` of `fit`. By default, 1. */
   batchSize?: number;
+  /** The loss, and how it is reduced over a batch. */
   lossInfo?: {
     /** A {@link TrainLoss}. By default, `MEAN_SQUARED_ERROR`. */
     loss?: number;

@@ -44,7 +44,8 @@ test("every project whose licence is shipped is in the notices", () => {
 
 test("every public declaration and member has TSDoc", () => {
   const lines = files.filter((file) => file.endsWith(".d.ts")).flatMap((file) => String(read(file)).split("\n"));
-  const declares = /^( {2})?(?!export |import |private )[a-zA-Z[]/;
+  // The values of an enumeration are described with it.
+  const declares = /^( {2})?(?!export |import |private |readonly [A-Z_]+:)[a-zA-Z[]/;
   expect(lines.filter((line) => declares.test(line)).length).toBeGreaterThan(100);
   expect(lines.filter((line, at) => declares.test(line) && !lines[at - 1]?.endsWith("*/"))).toEqual([]);
 });
