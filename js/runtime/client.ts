@@ -44,7 +44,7 @@ export class Client {
       this.#receive(reply);
     });
     connection.onDeath?.((reason) => {
-      this.#die(reason);
+      this.#die(new OntrainError("RUNTIME", reason));
     });
   }
 
@@ -75,9 +75,8 @@ export class Client {
     return this.#closed.done;
   }
 
-  #die(reason: string): void {
+  #die(error: OntrainError): void {
     if (this.#closed) return;
-    const error = new OntrainError("RUNTIME", reason);
     this.onDeath?.(error);
     void this.close(error, true);
   }
@@ -114,7 +113,7 @@ export class Client {
     if ("value" in outcome) {
       this.#finish(reply.call)?.resolve(outcome.value);
     } else if (outcome.failure.fatal) {
-      this.#die(outcome.failure.message);
+      this.#die(toError(outcome.failure));
     } else {
       const { argument } = outcome.failure;
       const pending = this.#finish(reply.call);

@@ -20,6 +20,14 @@ export interface Launched {
   info: Omit<RuntimeInfo, "heapBytes" | "usedBytes">;
 }
 
+/** An engine script that runs, but has no module yet. */
+interface Greeted {
+  client: Client;
+  /** Where its threads start from. */
+  address: string;
+  build: unknown;
+}
+
 class Launcher {
   readonly #options: RuntimeOptions;
   readonly #signal: AbortSignal;
@@ -52,14 +60,14 @@ class Launcher {
     // Both must end before either's failure is reported, or a worker could be left behind.
     await Promise.allSettled([compiling, connecting]);
     const module = await compiling;
-    const client = await connecting;
+    const { client, address } = await connecting;
 
     const mustNotBlock = !this.#worker && platform.onPage();
     if (mustNotBlock && threads > 1) this.#reasons.push("On a page's main thread there is one thread.");
     const shared = binary !== "single";
     const options: StartOptions = {
       module,
-      script,
+      script: address,
       shared,
       maxMemoryBytes,
       threads: shared && !mustNotBlock ? threads : 1,
@@ -81,15 +89,17 @@ class Launcher {
     return { client, info: fallbackReason ? { ...info, fallbackReason } : info };
   }
 
-  async #connect(script: string): Promise<Client> {
-    const greet = async (): Promise<[Client, unknown]> => {
-      const client = new Client(this.#worker ? platform.connectToWorker(script) : await connectInPlace(script));
-      this.#client = client;
-      return [client, await client.call("$build", [])];
-    };
-    let client, build;
+  async #greet(script: string): Promise<Greeted> {
+    const address = await platform.addressForWorkers(script, this.#signal);
+    const client = new Client(this.#worker ? platform.connectToWorker(address) : await connectInPlace(script));
+    this.#client = client;
+    return { client, address, build: await client.call("$build", []) };
+  }
+
+  async #connect(script: string): Promise<Greeted> {
+    let greeted;
     try {
-      [client, build] = await withDeadline(greet(), SCRIPT_SECONDS, "Loading it", this.#signal);
+      greeted = await withDeadline(this.#greet(script), SCRIPT_SECONDS, "Loading it", this.#signal);
     } catch (cause) {
       this.#signal.throwIfAborted();
       const problem = `Could not run ${script}${this.#worker ? " in a worker" : ""}: ${messageOf(cause)}`;
@@ -101,8 +111,8 @@ class Launcher {
       await this.#abandon();
       return this.#connect(script);
     }
-    checkBuild(script, build);
-    return client;
+    checkBuild(script, greeted.build);
+    return greeted;
   }
 
   async #abandon(): Promise<void> {

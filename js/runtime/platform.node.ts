@@ -46,5 +46,6 @@ export const platform: Platform = {
   resolve: (location) => (/^[a-z]{2,}:/i.test(location) ? new URL(location) : pathToFileURL(location)),
   compile: async (url) => WebAssembly.compile(await readFile(new URL(url))),
   nextTask: () => setImmediate(),
+  addressForWorkers: (script) => Promise.resolve(script),
   connectToWorker,
 };

@@ -26,6 +26,8 @@ export interface Platform {
   compile(url: string, signal: AbortSignal): Promise<WebAssembly.Module>;
   /** Lets the event loop turn once, without a timer, which a hidden tab would slow down. */
   nextTask(): Promise<void>;
+  /** An address of this script from which a worker may start. */
+  addressForWorkers(script: string, signal: AbortSignal): Promise<string>;
   connectToWorker(script: string): Connection;
 }
 

@@ -6,9 +6,29 @@ import { describeError, holdsLock, startWorker } from "./worker.web.js";
 
 const WASM_MAGIC = "\0asm";
 
-async function compile(url: string, signal: AbortSignal): Promise<WebAssembly.Module> {
+const localCopies = new Map<string, string>();
+
+async function download(url: string, signal: AbortSignal): Promise<Response> {
   const response = await fetch(url, { signal });
   if (!response.ok) throw new Error(`the server answered ${response.status}`);
+  return response;
+}
+
+/**
+ * A worker's script must be of the page's origin. Only where it is not is a blob used, which a policy may forbid. The
+ * blob is a copy, because on an isolated page WebKit does not let a worker import what only CORS allows.
+ */
+async function addressForWorkers(script: string, signal: AbortSignal): Promise<string> {
+  const { protocol, origin } = new URL(script);
+  if (protocol.startsWith("http") && origin !== self.origin && !localCopies.has(script)) {
+    const source = await (await download(script, signal)).arrayBuffer();
+    localCopies.set(script, URL.createObjectURL(new Blob([source], { type: "text/javascript" })));
+  }
+  return localCopies.get(script) ?? script;
+}
+
+async function compile(url: string, signal: AbortSignal): Promise<WebAssembly.Module> {
+  const response = await download(url, signal);
   const type = response.headers.get("Content-Type");
   if (type === "application/wasm") return WebAssembly.compileStreaming(response);
   const bytes = await response.arrayBuffer();
@@ -79,5 +99,6 @@ export const platform: Platform = {
   resolve: (address) => new URL(address, typeof document === "undefined" ? location.href : document.baseURI),
   compile,
   nextTask,
+  addressForWorkers,
   connectToWorker,
 };

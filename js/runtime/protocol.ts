@@ -56,14 +56,12 @@ export function movedBuffers(values: readonly unknown[]): ArrayBuffer[] {
   return [...new Set(marked)];
 }
 
-function isTrap(error: unknown): boolean {
-  return error instanceof WebAssembly.RuntimeError;
-}
-
 /** Describes anything thrown. */
 export function toFailure(error: unknown): Failure {
   if (error instanceof OntrainError) return { code: error.code, message: error.message, cause: error.cause };
-  if (isTrap(error)) return { code: "RUNTIME", message: `The core crashed (${messageOf(error)}).`, fatal: true };
+  if (error instanceof WebAssembly.RuntimeError) {
+    return { code: "RUNTIME", message: `The core crashed (${error.message}).`, fatal: true, cause: error };
+  }
   return { code: "RUNTIME", message: messageOf(error), cause: error };
 }
 

@@ -2,18 +2,8 @@
 import { CORE_WORKER, type EnginePlatform, THREAD_WORKER } from "./platform.js";
 import type { Request } from "./protocol.js";
 
-const bootstraps = new Map<string, string>();
-
-/** A worker's script must be of the page's origin. Only where it is not is a blob used, which a policy may forbid. */
 export function startWorker(script: string, name: string): Worker {
-  const { protocol, origin } = new URL(script);
-  const foreign = protocol.startsWith("http") && origin !== self.origin;
-  if (foreign && !bootstraps.has(script)) {
-    const source = new Blob([`import ${JSON.stringify(script)};`], { type: "text/javascript" });
-    bootstraps.set(script, URL.createObjectURL(source));
-  }
-  const address = bootstraps.get(script) ?? script;
-  return new Worker(address, /* @vite-ignore */ { type: "module", name });
+  return new Worker(script, /* @vite-ignore */ { type: "module", name });
 }
 
 export function describeError(event: ErrorEvent): string {

@@ -126,8 +126,10 @@ export async function writeTypes() {
   await rolldown.build({
     input: Object.fromEntries(entries.map(([name, source]) => [name, join(emitted, `${source}.d.ts`)])),
     plugins: [dts({ dtsInput: true, tsconfig: false })],
+    checks: { bundlerTimings: false },
     output: {
       dir: join(dist, "types"),
+      chunkFileNames: "shared.d.ts",
       // Users need not add this library themselves to see Symbol.asyncDispose.
       postBanner: '/// <reference lib="esnext.disposable" />',
     },
