@@ -16,6 +16,21 @@ const entries = Object.entries({ index: "index", ort: "ort/index" }).filter(([, 
 );
 
 /**
+ * Users' bundlers copy the engine scripts, but some also read and minify them.
+ * @param {string} glue
+ */
+function forBundlers(glue) {
+  return (
+    glue
+      .replaceAll("import.meta.url", "self.location.href")
+      // This top-level await never runs on the web, but webpack's minifier cannot parse it.
+      .replace(/await import\(["'](node:)?worker_threads["']\)/g, "{}")
+      // That minifier also inlines these two variables into `del(ptr)`, which swaps the pops.
+      .replace(/var ptr = destructors\.pop\(\);\s*var del = destructors\.pop\(\);/, "var [del, ptr] = destructors.splice(-2);")
+  );
+}
+
+/**
  * Emscripten writes one glue for all hosts. Bundlers choke on its Node half, and Node needs no global `Worker`.
  * @param {Host} host
  * @returns {import("esbuild").Plugin}
@@ -26,10 +41,7 @@ function glueFor(host) {
     setup(bundler) {
       bundler.onLoad({ filter: /engine-[\w-]+\.mjs$/ }, ({ path }) => {
         const glue = readFileSync(path, "utf8").replace(/global(This)?\.Worker = /, "var Worker = ");
-        if (host === "node") return { contents: glue };
-        // This top-level await never runs on the web, but webpack's minifier cannot parse it.
-        const synchronous = glue.replace(/await import\(["'](node:)?worker_threads["']\)/g, "{}");
-        return { contents: synchronous.replaceAll("import.meta.url", "self.location.href") };
+        return { contents: host === "node" ? glue : forBundlers(glue) };
       });
       if (host === "node") return;
       const builtin = new RegExp(`^(node:)?(${builtinModules.join("|")})$`);
