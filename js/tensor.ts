@@ -20,9 +20,11 @@ export type TypedArray =
 
 /** A plain object that needs no disposing. A tensor of onnxruntime-web fits. */
 export interface Tensor {
+  /** The type of the elements. */
   type: DataType;
   /** The elements, in row-major order. */
   data: TypedArray;
+  /** The size of each axis. */
   dims: readonly number[];
 }
 

@@ -9,7 +9,14 @@ export type { InferenceSession, TrainingSessionCreateOptions } from "./training-
 export { env, Tensor, TrainingSession };
 
 /** For programs that wrote `import ort from`. */
-const ort: { env: typeof env; Tensor: typeof Tensor; TrainingSession: typeof TrainingSession } = {
+const ort: {
+  /** The settings. */
+  env: typeof env;
+  /** The class of tensors. */
+  Tensor: typeof Tensor;
+  /** The class of sessions. */
+  TrainingSession: typeof TrainingSession;
+} = {
   env,
   Tensor,
   TrainingSession,

@@ -4,23 +4,39 @@ import { toDataUrl, toImageData, type ToImageOptions } from "./image.js";
 
 /** The array that holds each type of element. */
 export interface DataTypeMap {
+  /** 32-bit floats. */
   float32: Float32Array;
+  /** 8-bit unsigned integers. */
   uint8: Uint8Array;
+  /** 8-bit integers. */
   int8: Int8Array;
+  /** 16-bit unsigned integers. */
   uint16: Uint16Array;
+  /** 16-bit integers. */
   int16: Int16Array;
+  /** 32-bit integers. */
   int32: Int32Array;
+  /** 64-bit integers. */
   int64: BigInt64Array;
+  /** 64-bit floats. */
   float64: Float64Array;
+  /** 32-bit unsigned integers. */
   uint32: Uint32Array;
+  /** 64-bit unsigned integers. */
   uint64: BigUint64Array;
+  /** 0 or 1. */
   bool: Uint8Array;
+  /** The bits of 16-bit floats. */
   float16: Uint16Array;
+  /** Text. */
   string: string[];
 }
 
+/** The name of a type of element. */
 type ElementType = keyof DataTypeMap;
+/** A tensor's array. */
 type Data = DataTypeMap[ElementType];
+/** Plain values to make a tensor of. */
 type Elements = readonly number[] | readonly bigint[] | readonly boolean[] | readonly string[];
 
 /** Of two types with one array, the first is inferred. */
