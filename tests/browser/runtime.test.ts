@@ -66,7 +66,7 @@ test("without relaxed SIMD there are still threads", async () => {
   const { page } = await openPage();
   await page.evaluate(() => {
     const validate = WebAssembly.validate;
-    WebAssembly.validate = (bytes) => !String(bytes).includes("253,133,2") && validate(bytes);
+    WebAssembly.validate = (bytes) => !(bytes as Uint8Array).join().includes("253,133,2") && validate(bytes);
   });
   expect(await train(page)).toMatchObject({ threads: 2, simd: "simd128", ...because(/no relaxed SIMD/) });
 });

@@ -27,7 +27,8 @@ test.each(["relaxed", "threads", "single"])("a browser that takes the %s binary 
 test("there is only what users need, and nothing else to install", () => {
   const outsideDist = files.filter((file) => !file.startsWith("dist/"));
   expect(outsideDist.toSorted()).toEqual(["LICENSE", "README.md", "THIRD-PARTY-NOTICES.md", "package.json"]);
-  const expected = /^dist\/((web|node)\/[\w-]+\.js|assets\/engine-[\w.]+|types\/.+\.d\.ts|custom\/[\w.]+|LICENSES\.txt)$/;
+  const expected =
+    /^dist\/((web|node)\/[\w-]+\.js|assets\/engine-[\w.]+|types\/.+\.d\.ts|custom\/[\w.]+|LICENSES\.txt)$/;
   expect(files.filter((file) => file.startsWith("dist/") && !expected.test(file))).toEqual([]);
   expect(readdirSync(join(project, "node_modules")).filter((name) => !name.startsWith("."))).toEqual(["ontrain"]);
 });

@@ -2,7 +2,7 @@
 import { createHash } from "node:crypto";
 import { cpSync, existsSync, mkdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { builtinModules } from "node:module";
-import { basename, dirname, join } from "node:path";
+import { basename, join } from "node:path";
 import { build } from "esbuild";
 import { root } from "./host.mjs";
 import { readManifest, runTool } from "./packages.mjs";
@@ -26,7 +26,10 @@ function forBundlers(glue) {
       // This top-level await never runs on the web, but webpack's minifier cannot parse it.
       .replace(/await import\(["'](node:)?worker_threads["']\)/g, "{}")
       // That minifier also inlines these two variables into `del(ptr)`, which swaps the pops.
-      .replace(/var ptr = destructors\.pop\(\);\s*var del = destructors\.pop\(\);/, "var [del, ptr] = destructors.splice(-2);")
+      .replace(
+        /var ptr = destructors\.pop\(\);\s*var del = destructors\.pop\(\);/,
+        "var [del, ptr] = destructors.splice(-2);",
+      )
   );
 }
 

@@ -59,39 +59,44 @@ test("from import to the end of the first mlp step", async () => {
   console.log(`ms: ${JSON.stringify(times)}\nratio of the medians: ${share.toFixed(3)} (target: at most 0.25)`);
 });
 
-test.for(["a URL", "bytes"])("main-thread tasks while MiniLM loads from %s, trains, saves and exports", async (from) => {
-  const { page } = await openPage({ routes: routesOf("/models", await modelFolder("encoder")) });
-  const { longTasks, control, longestGap } = await page.evaluate(async (fromBytes) => {
-    const pause = () => new Promise((resolve) => setTimeout(resolve, 100));
-    const model = fromBytes ? await (await fetch("/models/model.onnx")).arrayBuffer() : "/models/model.onnx";
-    const ids = Int32Array.from({ length: 24 * 64 }, (_, at) => (at * 7919) % 30000);
-    const data = { input_ids: ontrain.tensor(ids, [24, 64]), labels: ontrain.tensor(new Int32Array(24)) };
-    await pause();
+test.for(["a URL", "bytes"])(
+  "main-thread tasks while MiniLM loads from %s, trains, saves and exports",
+  async (from) => {
+    const { page } = await openPage({ routes: routesOf("/models", await modelFolder("encoder")) });
+    const { longTasks, control, longestGap } = await page.evaluate(async (fromBytes) => {
+      const pause = () => new Promise((resolve) => setTimeout(resolve, 100));
+      const model = fromBytes ? await (await fetch("/models/model.onnx")).arrayBuffer() : "/models/model.onnx";
+      const ids = Int32Array.from({ length: 24 * 64 }, (_, at) => (at * 7919) % 30000);
+      const data = { input_ids: ontrain.tensor(ids, [24, 64]), labels: ontrain.tensor(new Int32Array(24)) };
+      await pause();
 
-    const durations: number[] = [];
-    const observer = new PerformanceObserver((list) => durations.push(...list.getEntries().map((task) => task.duration)));
-    observer.observe({ type: "longtask" });
-    let [last, longestGap] = [performance.now(), 0];
-    const timer = setInterval(() => {
-      longestGap = Math.max(longestGap, performance.now() - last);
-      last = performance.now();
-    }, 4);
-    const session = await ontrain.TrainingSession.create({ model, loss: "crossEntropy" });
-    await session.fit(data, { batchSize: 8, checkpoint: "indexeddb://encoder" });
-    await session.exportModelForInferencing();
-    await pause();
-    clearInterval(timer);
-    const longTasks = durations.splice(0);
+      const durations: number[] = [];
+      const observer = new PerformanceObserver((list) =>
+        durations.push(...list.getEntries().map((task) => task.duration)),
+      );
+      observer.observe({ type: "longtask" });
+      let [last, longestGap] = [performance.now(), 0];
+      const timer = setInterval(() => {
+        longestGap = Math.max(longestGap, performance.now() - last);
+        last = performance.now();
+      }, 4);
+      const session = await ontrain.TrainingSession.create({ model, loss: "crossEntropy" });
+      await session.fit(data, { batchSize: 8, checkpoint: "indexeddb://encoder" });
+      await session.exportModelForInferencing();
+      await pause();
+      clearInterval(timer);
+      const longTasks = durations.splice(0);
 
-    // A task that is known to be long shows that the observer works.
-    for (const end = performance.now() + 70; performance.now() < end; );
-    await pause();
-    return { longTasks, control: durations.length, longestGap };
-  }, from === "bytes");
-  expect(control).toBe(1);
-  console.log(`tasks over 50 ms: [${longTasks.join(", ")}] (target: none)`);
-  console.log(`longest wait of a 4 ms timer: ${longestGap.toFixed(0)} ms`);
-});
+      // A task that is known to be long shows that the observer works.
+      for (const end = performance.now() + 70; performance.now() < end;);
+      await pause();
+      return { longTasks, control: durations.length, longestGap };
+    }, from === "bytes");
+    expect(control).toBe(1);
+    console.log(`tasks over 50 ms: [${longTasks.join(", ")}] (target: none)`);
+    console.log(`longest wait of a 4 ms timer: ${longestGap.toFixed(0)} ms`);
+  },
+);
 
 test("the pace of fit in a hidden tab", async () => {
   const { server } = await openPage({ routes: routesOf("/models", await modelFolder("mlp")) });
