@@ -35,6 +35,7 @@ export declare namespace InferenceSession {
   type SessionOptions = object;
 }
 
+/** Outputs, by name. */
 type Results = InferenceSession.ReturnType;
 
 function toResult(name: string, { type, data, dims }: PlainTensor, target: OnnxValue | null | undefined): OnnxValue {
