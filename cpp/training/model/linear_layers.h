@@ -28,6 +28,11 @@ struct LinearNode {
   StoredType type = StoredType::kFloat32;
   // The MatMul, Gemm, MatMulNBits or MatMulInteger.
   const onnx::Node* product = nullptr;
+
+  // A tied decoder that reads its encoder's matrix transposed is another layer.
+  [[nodiscard]] bool IsSameLayer(const LinearNode& other) const {
+    return weight == other.weight && stored_transposed == other.stored_transposed && alpha == other.alpha;
+  }
 };
 
 // The product that `node` completes, if it does.

@@ -38,8 +38,8 @@ size_t FindSaved(const Names& modules, const std::string& saved) {
     if (module == wanted || EndsWithParts(module, wanted) || EndsWithParts(wanted, module)) near.push_back(i);
   }
   if (near.size() == 1) return near[0];
-  Fail(ErrorCode::kInvalidCheckpoint, "The LoRA weights for \"", saved, "\" were made for another model: this one has no linear layer of that name.",
-       Suggestions(saved, modules));
+  Fail(ErrorCode::kInvalidCheckpoint, "The LoRA weights for \"", saved,
+       "\" were made for another model: this one has no linear layer of that name.", Suggestions(saved, modules));
 }
 
 std::string AddDropout(NodeWriter& writer, const std::string& x, float ratio) {
@@ -55,7 +55,8 @@ void AddBranch(NodeWriter& writer, const LinearNode& linear, const std::string& 
   if (form == LoraForm::kInputs) {
     x = writer.Add("MatMul", {writer.Add("MatMul", {x, settings.a_name()}), settings.b_name()});
   } else {
-    if (form == LoraForm::kTraining && settings.dropout > 0) x = AddDropout(writer, x, static_cast<float>(settings.dropout));
+    if (form == LoraForm::kTraining && settings.dropout > 0)
+      x = AddDropout(writer, x, static_cast<float>(settings.dropout));
     x = writer.Add("MatMul", {x, writer.Transpose(prefix + settings.a_name(), {1, 0})});
     // Scaled where it is narrowest.
     if (settings.scale() != 1) x = writer.Add("Mul", {x, writer.Float(static_cast<float>(settings.scale()))});
@@ -108,8 +109,8 @@ std::vector<LoraLayer> MatchLoraLayers(const std::vector<LinearLayer>& layers, c
   for (const LoraSettings& settings : saved) {
     const LoraSettings*& place = by_layer[FindSaved(modules, settings.module)];
     if (place != nullptr) {
-      Fail(ErrorCode::kInvalidCheckpoint, "The LoRA weights were made for another model: \"", place->module, "\" and \"", settings.module,
-           "\" are one layer here.");
+      Fail(ErrorCode::kInvalidCheckpoint, "The LoRA weights were made for another model: \"", place->module,
+           "\" and \"", settings.module, "\" are one layer here.");
     }
     place = &settings;
   }
@@ -124,8 +125,8 @@ std::vector<LoraLayer> MatchLoraLayers(const std::vector<LinearLayer>& layers, c
 
 void AddLora(onnx::Model& model, const std::vector<LoraLayer>& layers, LoraForm form, const std::string& prefix) {
   if (layers.empty()) return;
-  std::unordered_map<std::string_view, const LoraSettings*> by_weight;
-  for (const LoraLayer& layer : layers) by_weight.emplace(layer.base.weight, &layer.settings);
+  std::unordered_map<std::string_view, const LoraLayer*> by_weight;
+  for (const LoraLayer& layer : layers) by_weight.emplace(layer.base.weight, &layer);
   const std::vector<onnx::Graph*> graphs = AllGraphs(model.graph);
   std::unordered_map<const onnx::Node*, LinearNode> adapted;
   {
@@ -133,7 +134,8 @@ void AddLora(onnx::Model& model, const std::vector<LoraLayer>& layers, LoraForm 
     for (const onnx::Graph* graph : graphs) {
       for (const onnx::Node& node : graph->nodes) {
         const std::optional<LinearNode> linear = AsLinear(node, index);
-        if (linear && by_weight.contains(linear->weight)) adapted.emplace(&node, *linear);
+        const auto layer = linear ? by_weight.find(linear->weight) : by_weight.end();
+        if (layer != by_weight.end() && linear->IsSameLayer(layer->second->base)) adapted.emplace(&node, *linear);
       }
     }
   }
@@ -146,7 +148,7 @@ void AddLora(onnx::Model& model, const std::vector<LoraLayer>& layers, LoraForm 
       nodes.push_back(std::move(node));
       if (!found) continue;
       const LinearNode& linear = found.mapped();
-      const LoraSettings& settings = *by_weight.at(linear.weight);
+      const LoraSettings& settings = by_weight.at(linear.weight)->settings;
       const std::string base = nodes.back().outputs[0] = names.Take(linear.output + "_base");
       NodeWriter writer(nodes, names, model.OpsetVersion().value_or(0), settings.module + "/lora");
       AddBranch(writer, linear, base, settings, form, prefix);

@@ -16,7 +16,8 @@ namespace {
 
 // [outputs, inputs] if `transposed`, else [inputs, outputs].
 Tensor Merged(const LoraLayer& layer, const Tensor& stored, const Feeds& tensors, bool transposed) {
-  const std::array operands = {&stored, FindTensor(tensors, layer.settings.a_name()), FindTensor(tensors, layer.settings.b_name())};
+  const std::array operands = {&stored, FindTensor(tensors, layer.settings.a_name()),
+                               FindTensor(tensors, layer.settings.b_name())};
   Graph graph(cpu::RunInstruction);
   std::vector<Value> values;
   std::vector<std::byte*> slots;
@@ -56,7 +57,7 @@ void MergeLora(onnx::Model& model, const std::vector<LoraLayer>& layers, const F
     std::vector<LinearNode> products;
     for (const Reader& reader : consumers) {
       const std::optional<LinearNode> linear = AsLinear(*reader.node, index);
-      if (linear && linear->weight == layer.base.weight) products.push_back(*linear);
+      if (linear && linear->IsSameLayer(layer.base)) products.push_back(*linear);
     }
     if (products.size() == consumers.size()) {
       in_place.emplace(layer.base.weight, Merged(layer, stored, tensors, layer.base.stored_transposed));
@@ -72,7 +73,8 @@ void MergeLora(onnx::Model& model, const std::vector<LoraLayer>& layers, const F
 
   for (onnx::Graph* graph : AllGraphs(model.graph)) {
     for (const NamedConstant& constant : ConstantsOf(*graph)) {
-      if (const auto found = in_place.find(constant.name); found != in_place.end()) constant.tensor.data = found->second;
+      if (const auto found = in_place.find(constant.name); found != in_place.end())
+        constant.tensor.data = found->second;
     }
     for (onnx::Node& node : graph->nodes) {
       if (const auto found = rewired.find(&node); found != rewired.end()) node.inputs[1] = found->second;

@@ -4,7 +4,7 @@ import { join } from "node:path";
 import { inspect, LoraAdapter, runtimeInfo, setSeed, TrainingSession } from "ontrain";
 import { expect, onTestFinished, test } from "vitest";
 
-import { expectClose, int64s, named, readWeights, runInOrt } from "../support/index.js";
+import { buildModel, expectClose, int64s, named, node, randomFloats, readWeights, runInOrt } from "../support/index.js";
 import { loraFixture, losses, modelPath, peftAdapter } from "./support.js";
 
 const { feeds, unpadded, expected } = loraFixture("llama");
@@ -119,4 +119,19 @@ test("a release waits for the earlier calls that use the adapter, and frees it",
   };
   const [, settled, , later] = [await round(), await round(), await round(), await round()];
   expect(later - settled).toBeLessThan(1024);
+});
+
+test.each([4, 3])("a tied decoder behind %i features stays as it is, also in the merged export", async (features) => {
+  const model = buildModel({
+    inputs: { x: ["n", 4] },
+    outputs: { y: ["n", 4] },
+    initializers: { W: randomFloats([4, features]) },
+    nodes: [node("Gemm", ["x", "W"], "a"), node("Tanh", ["a"], "h"), node("Gemm", ["h", "W"], "y", { transB: 1 })],
+  });
+  const optimizer = { type: "adam", learningRate: 0.1 } as const;
+  await using session = await TrainingSession.create({ model, loss: "mse", lora: { targets: ["W"] }, optimizer });
+  const data = { x: randomFloats([3, 4], 2), labels: randomFloats([3, 4], 3) };
+  await session.fit(data, { epochs: 3 });
+  const exported = await session.exportModelForInferencing();
+  expectClose(named(await session.predict(data), "y"), named(await runInOrt(exported, data), "y"));
 });
