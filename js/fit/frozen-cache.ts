@@ -3,6 +3,7 @@ import { hasCode } from "../errors.js";
 import { move } from "../runtime/protocol.js";
 import { ARRAY_OF, buffersOf, bytesOf, type Feeds, type Tensor } from "../tensor.js";
 import { mapValues } from "../util/check.js";
+import { Hash } from "../util/hash.js";
 import { Arrays, type Dataset, type EpochRequest } from "./data.js";
 import { inBatches, rowRange, takeRows } from "./rows.js";
 import type { Trainee } from "./trainee.js";
@@ -23,6 +24,16 @@ function agree(actual: Tensor | undefined, expected: Tensor): boolean {
   return gap <= ROUNDING * largest;
 }
 
+/** A 32-bit hash of one example of a batch. */
+function hashOfRow(batch: Feeds, row: number): number {
+  const hash = new Hash();
+  for (const { data, dims } of Object.values(batch)) {
+    const rowBytes = data.byteLength / (dims[0] ?? 1);
+    hash.update(dims.length === 0 ? bytesOf(data) : bytesOf(data).subarray(row * rowBytes, (row + 1) * rowBytes));
+  }
+  return hash.words()[3];
+}
+
 /** Array data whose batches also feed the outputs of the model's frozen part, where those can be kept. */
 class CachedArrays implements Dataset {
   readonly rows: number;
@@ -33,6 +44,8 @@ class CachedArrays implements Dataset {
   #outputs: Feeds | null | undefined;
   /** For each row, the `Lineage.edits` at which its outputs were computed. */
   readonly #computedAt: Float64Array;
+  /** For each row, its hash when last seen, since a callback may change the arrays, as augmentation does. */
+  readonly #hashes: Uint32Array;
 
   constructor(arrays: Arrays, trainee: Trainee, budget: { bytes: number }) {
     this.rows = arrays.rows;
@@ -40,20 +53,23 @@ class CachedArrays implements Dataset {
     this.#trainee = trainee;
     this.#budget = budget;
     this.#computedAt = new Float64Array(arrays.rows).fill(-1);
+    this.#hashes = new Uint32Array(arrays.rows);
   }
 
   async *batches(request: EpochRequest): AsyncIterable<Feeds> {
     const size = this.#trainee.info.fixedBatchSize ?? Math.min(request.batchSize, this.rows);
     for (const rows of this.#arrays.rowsOfBatches(request)) {
+      const batch = this.#arrays.take(rows);
       try {
         if (this.#outputs === undefined) await this.#start(size);
+        if (this.#outputs) this.#forgetChanged(rows, batch);
         for (const piece of this.#outputs ? inBatches(rows, size) : []) await this.#fill(piece, size);
       } catch (error) {
         if (hasCode(error, "RELEASED") || hasCode(error, "RUNTIME")) throw error;
         // The step itself will report a fault of the data, and may fit where the cache did not.
         this.#outputs = null;
       }
-      yield { ...this.#arrays.take(rows), ...takeRows(this.#outputs ?? {}, rows) };
+      yield { ...batch, ...takeRows(this.#outputs ?? {}, rows) };
     }
   }
 
@@ -86,6 +102,14 @@ class CachedArrays implements Dataset {
       dims: [this.rows, ...dims.slice(1)],
     }));
     this.#budget.bytes -= bytes;
+  }
+
+  #forgetChanged(rows: Uint32Array, batch: Feeds): void {
+    rows.forEach((row, index) => {
+      const hash = hashOfRow(batch, index);
+      if (hash !== this.#hashes[row]) this.#computedAt[row] = -1;
+      this.#hashes[row] = hash;
+    });
   }
 
   async #fill(rows: Uint32Array, size: number): Promise<void> {

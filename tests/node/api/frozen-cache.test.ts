@@ -1,5 +1,5 @@
-import { type Feeds, type FitOptions, type SessionOptions, type TrainingSession } from "ontrain";
-import { expect, test } from "vitest";
+import { type EpochResult, type Feeds, type FitOptions, type SessionOptions, type TrainingSession } from "ontrain";
+import { expect, onTestFinished, test, vi } from "vitest";
 
 import { buildModel, expectClose, fixtureModel, int64s, node, type NodeSpec } from "../support/index.js";
 import { randomFloats, sliceRows } from "../support/index.js";
@@ -26,15 +26,15 @@ const acrossRows = (op: string) => [
   node("Sub", ["hidden", "all"], "features"),
 ];
 
-/** Changes the inputs after the first epoch. A run that still reads them then goes another way. */
+/** Whether the second epoch's steps are fed the backbone's outputs, without its running again. */
 async function usesCache(options: Partial<SessionOptions>, makeData: () => Feeds): Promise<boolean> {
-  const losses: unknown[] = [];
-  for (const changed of [false, true]) {
-    const data = makeData();
-    const onEpoch = () => changed && (data.input ?? data.input_ids)!.data.reverse();
-    losses.push((await (await open(options)).fit(data, { epochs: 2, batchSize: 4, onEpoch }))[1]!.loss);
-  }
-  return losses[0] === losses[1];
+  const session = await open(options);
+  const calls = await session.checkpointState.handle.run(async (runtime) => vi.spyOn(runtime, "call"));
+  onTestFinished(() => calls.mockRestore());
+  const onEpoch = ({ epoch }: EpochResult) => epoch === 0 && calls.mockClear();
+  await session.fit(makeData(), { epochs: 2, batchSize: 4, onEpoch });
+  const sent = JSON.stringify(calls.mock.calls, (_, value) => (ArrayBuffer.isView(value) ? undefined : value));
+  return sent.includes("ontrain.frozen:") && !sent.includes("runFrozenPart");
 }
 
 /** Trains once on arrays, and once on the same batches from a function, which is never cached. */
@@ -94,6 +94,13 @@ test("a frozen weight that a callback sets takes effect", async () => {
   await expectSameResults(around(plain), mlpData(10), (session) => ({
     onEpoch: ({ epoch }) => session.checkpointState.updateParameter("backbone", randomFloats([20, 8], 10 + epoch)),
   }));
+});
+
+test("examples that a callback changes are read again", async () => {
+  const data = mlpData(10);
+  // Twice in each run, so that both start from the same data.
+  const augment = ({ epoch }: EpochResult) => epoch < 2 && data.input!.data.subarray(40, 100).reverse();
+  await expectSameResults(around(plain), data, () => ({ onEpoch: augment }));
 });
 
 test("a cached run resumes to the same bits", async () => {
