@@ -1,6 +1,8 @@
 #include "training/model/weight_rules.h"
 
 #include <algorithm>
+#include <array>
+#include <cctype>
 #include <cmath>
 #include <span>
 
@@ -29,7 +31,7 @@ Naming NamingOf(std::string_view name) {
   if (IsOneOf(stem,
               "val _val view _unsafe_view unsqueeze squeeze expand slice select permute transpose t clone _to_copy to "
               "type_as cat stack repeat arange full ones zeros new_ones new_zeros triu tril where masked_fill add sub "
-              "mul div pow exp cos sin index lifted_tensor convert_element_type")) {
+              "mul div pow exp cos sin sqrt rsqrt linspace index lifted_tensor convert_element_type")) {
     return Naming::kGenerated;
   }
   const std::vector<std::string_view> parts = PartsOf(stem);
@@ -46,10 +48,21 @@ bool AddsBias(const Reader& reader, const GraphIndex& index) {
   if (reader.node->op_type != "Add" || reader.input > 1) return false;
   const onnx::Node* product = index.Producer(InputOf(*reader.node, 1 - reader.input));
   return product != nullptr && IsOneOf(product->op_type, "MatMul MatMulNBits Gemm Conv ConvTranspose") &&
-         index.Constant(InputOf(*product, 1)) != nullptr;
+         (index.Constant(InputOf(*product, 0)) != nullptr || index.Constant(InputOf(*product, 1)) != nullptr);
 }
 
-Place PlaceOf(const Reader& reader) {
+// What is subtracted or divides is mostly a statistic of the data, unless its author named it as something else.
+// TensorFlow names its constants after the path of their node.
+bool MayLearnToRescale(std::string_view name, Naming naming) {
+  if (naming != Naming::kChosen || Has(name, "/")) return false;
+  std::string last(name.substr(name.rfind('.') + 1));
+  for (char& letter : last) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+  constexpr std::array kStatistics = {"mean", "std", "var", "min", "max", "norm", "freq"};
+  return !IsOneOf(last, "mu sigma") &&
+         std::none_of(kStatistics.begin(), kStatistics.end(), [&](const char* word) { return Has(last, word); });
+}
+
+Place PlaceOf(const Reader& reader, bool may_rescale) {
   const std::string& op = reader.node->op_type;
   const size_t input = reader.input;
   if (IsOneOf(op, "MatMul FusedMatMul Gemm FusedGemm Einsum")) return Place::kLayer;
@@ -57,8 +70,9 @@ Place PlaceOf(const Reader& reader) {
   if (IsOneOf(op, "Conv FusedConv ConvTranspose PRelu MatMulNBits BiasGelu FastGelu")) return Place::kLayer;
   if (IsOneOf(op, "LSTM GRU RNN")) return input <= 3 ? Place::kLayer : Place::kOperand;
   if (Has(op, "Norm")) return Place::kNorm;
+  if (IsOneOf(op, "Sub Div Pow")) return may_rescale ? Place::kOperand : Place::kSetting;
   const bool setting = Has(op, "Loss") || (op == "GroupQueryAttention" && input >= 3) ||
-                       IsOneOf(op, "Clip Pow Pad Dropout RotaryEmbedding DequantizeLinear Sub Div");
+                       IsOneOf(op, "Clip Pad Dropout RotaryEmbedding DequantizeLinear");
   return setting ? Place::kSetting : Place::kOperand;
 }
 
@@ -134,9 +148,10 @@ bool IsWeight(const NamedConstant& constant, const GraphIndex& index) {
   const auto long_axes = std::count_if(dims.begin(), dims.end(), [](int64_t size) { return size != 1; });
   const bool vector = long_axes <= 1;
   const std::vector<Reader> consumers = index.Consumers(constant.name);
+  const bool may_rescale = MayLearnToRescale(constant.name, naming);
   Place place = Place::kSetting;
   for (const Reader& reader : consumers) {
-    place = std::max(place, vector && AddsBias(reader, index) ? Place::kLayer : PlaceOf(reader));
+    place = std::max(place, vector && AddsBias(reader, index) ? Place::kLayer : PlaceOf(reader, may_rescale));
   }
 
   if (naming != Naming::kWeight) {
