@@ -14,7 +14,9 @@ constexpr flat::Format kFormat = {"TORT", FileKind::kAdapter, "The adapter"};
 constexpr int32_t kFormatVersion = 1;
 
 // The slots of adapter_schema.fbs. Ours are far beyond them, so that the schema has room to grow.
-struct RootSlot { enum : uint8_t { kFormatVersion, kAdapterVersion, kModelVersion, kParameters, kExtraTensors = 62, kProperties }; };
+struct RootSlot {
+  enum : uint8_t { kFormatVersion, kAdapterVersion, kModelVersion, kParameters, kExtraTensors = 62, kProperties };
+};
 constexpr flat::TensorSlots kTensorSlots = {.name = 0, .dims = 1, .type = 2, .data = 3};
 
 void ReadTensors(const FlatTable& root, int slot, std::vector<StoredTensor>& tensors) {

@@ -15,10 +15,18 @@ constexpr flat::Format kFormat = {"ODTC", FileKind::kCheckpoint, "The checkpoint
 constexpr int32_t kVersion = 2;
 
 // The slots of ort_training_checkpoint.fbs.
-struct RootSlot { enum : uint8_t { kVersion, kModule, kGroups, kProperties }; };
-struct ModuleSlot { enum : uint8_t { kTrainable, kFrozen, kNominal, kHasExternalData }; };
-struct GroupSlot { enum : uint8_t { kName, kStep, kInitialRate, kStates }; };
-struct StateSlot { enum : uint8_t { kParameter, kMoments }; };
+struct RootSlot {
+  enum : uint8_t { kVersion, kModule, kGroups, kProperties };
+};
+struct ModuleSlot {
+  enum : uint8_t { kTrainable, kFrozen, kNominal, kHasExternalData };
+};
+struct GroupSlot {
+  enum : uint8_t { kName, kStep, kInitialRate, kStates };
+};
+struct StateSlot {
+  enum : uint8_t { kParameter, kMoments };
+};
 constexpr flat::TensorSlots kTensorSlots = {.name = 0, .dims = 2, .type = 3, .data = 4};
 constexpr int kExternalOffsetSlot = 6;
 
@@ -31,12 +39,14 @@ StoredTensor ReadTensor(const FlatTable& table) {
 }
 
 void ReadModule(const FlatTable& table, Checkpoint& checkpoint) {
-  if (!table.Has(ModuleSlot::kTrainable) || !table.Has(ModuleSlot::kFrozen)) table.FailDamaged("it lacks its parameters");
+  if (!table.Has(ModuleSlot::kTrainable) || !table.Has(ModuleSlot::kFrozen))
+    table.FailDamaged("it lacks its parameters");
   checkpoint.nominal = table.Scalar<uint8_t>(ModuleSlot::kNominal) != 0;
   std::set<std::string> names;
   for (const int slot : {ModuleSlot::kTrainable, ModuleSlot::kFrozen}) {
     for (const FlatTable& entry : table.Tables(slot)) {
-      StoredTensor tensor = checkpoint.nominal ? StoredTensor{.name = entry.String(kTensorSlots.name)} : ReadTensor(entry);
+      StoredTensor tensor =
+          checkpoint.nominal ? StoredTensor{.name = entry.String(kTensorSlots.name)} : ReadTensor(entry);
       // As in ONNX Runtime, the first of a name counts.
       if (!names.insert(tensor.name).second) continue;
       (slot == ModuleSlot::kTrainable ? checkpoint.trainable : checkpoint.frozen).push_back(std::move(tensor));
@@ -101,7 +111,8 @@ using Offset = FlatFileWriter::Offset;
 
 Offset WriteTensors(FlatFileWriter& writer, std::vector<StoredTensor> tensors, bool nominal = false) {
   if (nominal) {
-    for (StoredTensor& tensor : tensors) tensor = StoredTensor::From(tensor.name, Tensor::Zeros(DataType::kFloat32, {}));
+    for (StoredTensor& tensor : tensors)
+      tensor = StoredTensor::From(tensor.name, Tensor::Zeros(DataType::kFloat32, {}));
   }
   return writer.AddTensors(SortedBy(tensors, &StoredTensor::name), kTensorSlots);
 }

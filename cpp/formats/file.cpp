@@ -78,7 +78,8 @@ void WriteFile(const std::string& path, Encoder encoder) {
   if (!file || !WriteDurably(encoder, chunk, file.get()) || std::rename(temporary_path.c_str(), path.c_str()) != 0) {
     const int cause = errno;
     if (file) static_cast<void>(std::remove(temporary_path.c_str()));
-    Fail(ErrorCode::kStorage, "Cannot write \"", path, "\": ", std::strerror(cause), ". Any earlier file is unchanged.");
+    Fail(ErrorCode::kStorage, "Cannot write \"", path, "\": ", std::strerror(cause),
+         ". Any earlier file is unchanged.");
   }
   // Makes the new name durable, where the system allows it.
   if (const File folder{std::fopen(FolderOf(path).c_str(), "rb")}) fsync(fileno(folder.get()));

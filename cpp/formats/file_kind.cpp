@@ -60,12 +60,14 @@ const char* Explain(std::string_view start, FileKind expected) {
     return expected == FileKind::kCheckpoint ? nullptr : "a checkpoint, which goes in `checkpointState`";
   }
   if (HasAt(start, 4, "TORT")) {
-    return expected == FileKind::kAdapter ? nullptr : "a LoRA adapter (.onnx_adapter), which goes to LoraAdapter.create";
+    return expected == FileKind::kAdapter ? nullptr
+                                          : "a LoRA adapter (.onnx_adapter), which goes to LoraAdapter.create";
   }
   for (const Signature& signature : kSignatures) {
     if (HasAt(start, signature.offset, signature.bytes)) return signature.explanation;
   }
-  if (LooksLikeOnnx(start)) return expected == FileKind::kModel ? nullptr : "an ONNX model. Check which file goes where";
+  if (LooksLikeOnnx(start))
+    return expected == FileKind::kModel ? nullptr : "an ONNX model. Check which file goes where";
   return ExplainText(start);
 }
 

@@ -46,7 +46,9 @@ struct TensorSlots {
 };
 
 // PropertyBag has a vector of tables for each alternative of Property, in the same order.
-struct PropertySlot { enum : uint8_t { kName, kValue }; };
+struct PropertySlot {
+  enum : uint8_t { kName, kValue };
+};
 
 // Where a vtable keeps the offset of a slot's field.
 constexpr uint16_t EntryOf(int slot) { return static_cast<uint16_t>(4 + (2 * slot)); }

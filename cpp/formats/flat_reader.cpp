@@ -125,7 +125,8 @@ void FlatFileReader::CheckHead() const {
 
 void FlatFileReader::RouteHeldBlocks(int64_t payloads_end) {
   std::vector<StoredTensor*> tensors = read_tables_(FlatTable(*this, Read<uint32_t>(0)));
-  std::erase_if(tensors, [](const StoredTensor* tensor) { return !tensor->external || !tensor->external->location.empty(); });
+  std::erase_if(tensors,
+                [](const StoredTensor* tensor) { return !tensor->external || !tensor->external->location.empty(); });
   int64_t payload_bytes = 0;
   for (const StoredTensor* tensor : tensors) {
     payload_bytes += PayloadBytes(*tensor);

@@ -51,7 +51,8 @@ std::optional<FlatTable> FlatTable::Table(int slot) const {
 std::vector<FlatTable> FlatTable::Tables(int slot) const {
   const Vector vector = VectorAt(slot, flat::kWordBytes);
   std::vector<FlatTable> tables;
-  for (int64_t i = 0; i < vector.size; ++i) tables.emplace_back(*file_, Follow(vector.position + (i * flat::kWordBytes)));
+  for (int64_t i = 0; i < vector.size; ++i)
+    tables.emplace_back(*file_, Follow(vector.position + (i * flat::kWordBytes)));
   return tables;
 }
 
@@ -60,8 +61,10 @@ Properties FlatTable::PropertyBag(int slot) const {
   Properties properties;
   const std::optional<FlatTable> bag = Table(slot);
   if (!bag) return properties;
-  for (const FlatTable& entry : bag->Tables(0)) properties[entry.String(Slot::kName)] = entry.Scalar<int64_t>(Slot::kValue);
-  for (const FlatTable& entry : bag->Tables(1)) properties[entry.String(Slot::kName)] = entry.Scalar<float>(Slot::kValue);
+  for (const FlatTable& entry : bag->Tables(0))
+    properties[entry.String(Slot::kName)] = entry.Scalar<int64_t>(Slot::kValue);
+  for (const FlatTable& entry : bag->Tables(1))
+    properties[entry.String(Slot::kName)] = entry.Scalar<float>(Slot::kValue);
   for (const FlatTable& entry : bag->Tables(2)) properties[entry.String(Slot::kName)] = entry.String(Slot::kValue);
   return properties;
 }

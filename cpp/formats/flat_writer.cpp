@@ -23,7 +23,8 @@ void FlatFileWriter::AddFields(std::initializer_list<Field> fields) {
           if constexpr (std::is_same_v<T, Offset>) {
             builder_.AddOffset(flat::EntryOf(field.slot), value);
           } else {
-            builder_.AddElement<std::conditional_t<std::is_same_v<T, bool>, uint8_t, T>>(flat::EntryOf(field.slot), value);
+            builder_.AddElement<std::conditional_t<std::is_same_v<T, bool>, uint8_t, T>>(flat::EntryOf(field.slot),
+                                                                                         value);
           }
         },
         field.value);
@@ -45,7 +46,8 @@ FlatFileWriter::Offset FlatFileWriter::AddTensors(const std::vector<const Stored
     builder_.ForceVectorAlignment(1, sizeof(int64_t), sizeof(int64_t));
     const Offset dims = builder_.CreateVector(tensor->dims).Union();
     const flatbuffers::uoffset_t start = builder_.StartTable();
-    AddFields({{slots.name, name}, {slots.dims, dims}, {slots.type, static_cast<int32_t>(tensor->type)}, {slots.data, 0}});
+    AddFields(
+        {{slots.name, name}, {slots.dims, dims}, {slots.type, static_cast<int32_t>(tensor->type)}, {slots.data, 0}});
     payloads_.push_back({*tensor, builder_.GetSize()});
     tables.emplace_back(builder_.EndTable(start));
   }
@@ -80,7 +82,8 @@ Encoder FlatFileWriter::Finish(Offset root, const flat::Format& format) {
     const int64_t vector = RoundUp(end + flat::kWordBytes, flat::kPayloadAlignment) - flat::kWordBytes;
     const int64_t field = std::ssize(head) - int64_t{field_position};
     StoreWord(head, field, vector - field);
-    payloads.Append(std::string(static_cast<size_t>(vector - end), '\0') + BytesOf(static_cast<uint32_t>(PayloadBytes(tensor))));
+    payloads.Append(std::string(static_cast<size_t>(vector - end), '\0') +
+                    BytesOf(static_cast<uint32_t>(PayloadBytes(tensor))));
     payloads.Append(tensor);
   }
   const int64_t file_bytes = head_bytes + payloads.size() + flat::kTrailerBytes;

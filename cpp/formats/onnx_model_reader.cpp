@@ -282,7 +282,8 @@ class ModelReader final : public MessageReader {
 
   std::unique_ptr<MessageReader> OpenMessage(uint32_t number) override {
     const Scope scope = {&node_count_};
-    if (number == ModelField::kFunction) return std::make_unique<FunctionReader>(model_.functions.emplace_back(), scope);
+    if (number == ModelField::kFunction)
+      return std::make_unique<FunctionReader>(model_.functions.emplace_back(), scope);
     if (number != ModelField::kGraph) return nullptr;
     has_graph_ = true;
     return GraphReaderFor(model_.graph, scope);

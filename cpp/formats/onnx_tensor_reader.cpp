@@ -16,8 +16,8 @@ namespace ontrain::onnx {
 namespace {
 
 [[noreturn]] void FailTensor(const StoredTensor& tensor, std::string_view fault) {
-  Fail(ErrorCode::kInvalidModel, "The tensor \"", tensor.name, "\" (", NameOf(tensor.type), " ", tensor.dims, ") ", fault,
-       ". The model is damaged: export or download it again.");
+  Fail(ErrorCode::kInvalidModel, "The tensor \"", tensor.name, "\" (", NameOf(tensor.type), " ", tensor.dims, ") ",
+       fault, ". The model is damaged: export or download it again.");
 }
 
 // The field that holds this type's values, where `raw_data` does not.
@@ -47,7 +47,8 @@ class TensorReader final : public MessageReader {
 
   // Writers put the type and shape first, so a payload that fits them goes straight into its tensor.
   bool OpenPayload(uint32_t number, int64_t bytes) override {
-    const bool is_plain = number == TensorField::kRawData || (number == TypedFieldOf(tensor_.type) && !HoldsVarints(number));
+    const bool is_plain =
+        number == TensorField::kRawData || (number == TypedFieldOf(tensor_.type) && !HoldsVarints(number));
     double expected_bits = BitsOf(tensor_.type);
     for (const int64_t dim : tensor_.dims) expected_bits *= static_cast<double>(dim);
     const double spare_bits = (static_cast<double>(bytes) * 8) - expected_bits;
@@ -201,7 +202,8 @@ class SparseTensorReader final : public MessageReader {
     dense_.data = Tensor::Zeros(values.type(), dense_.dims);
     const int width = SizeOf(values.type());
     for (size_t i = 0; i < positions.size(); ++i) {
-      std::copy_n(values.data<std::byte>() + (i * width), width, dense_.data.data<std::byte>() + (positions[i] * width));
+      std::copy_n(values.data<std::byte>() + (i * width), width,
+                  dense_.data.data<std::byte>() + (positions[i] * width));
     }
   }
 

@@ -46,7 +46,8 @@ void Field::ForEachInt(FunctionRef<void(int64_t)> visit) const {
   }
   const std::string_view packed = Bytes();
   const char* end = packed.data() + packed.size();
-  for (const char* next = packed.data(); next != end;) visit(static_cast<int64_t>(protozero::decode_varint(&next, end)));
+  for (const char* next = packed.data(); next != end;)
+    visit(static_cast<int64_t>(protozero::decode_varint(&next, end)));
 }
 
 std::string_view Field::FixedNumbers(size_t width) const {

@@ -19,7 +19,8 @@ namespace {
 Names MergedWeights(const std::vector<Weight>& weights, const GraphIndex& index) {
   Names merged;
   for (const Weight& weight : weights) {
-    if (weight.kind != Weight::Kind::kLearned || index.Readers(weight.name).size() < 2 || !IsUniform(weight.data)) continue;
+    if (weight.kind != Weight::Kind::kLearned || index.Readers(weight.name).size() < 2 || !IsUniform(weight.data))
+      continue;
     const std::vector<Reader>& readers = index.Readers(weight.name);
     const auto elsewhere = [&](const Reader& reader) { return reader.position != readers[0].position; };
     if (std::any_of(readers.begin(), readers.end(), elsewhere)) merged.push_back(weight.name);
@@ -72,8 +73,10 @@ ModelReport Report(onnx::Model& model, const lowering::Registry& registry) {
                                    ". Each is a parameter of its own again."));
   }
   if (const Names merged = MergedWeights(weights, index); !merged.empty()) {
-    report.warnings.push_back(Text("Several layers read ", Quoted(merged), ", so they will train as one. The exporter "
-                                   "has probably merged equal, fresh biases or scales: randomise them before exporting."));
+    report.warnings.push_back(
+        Text("Several layers read ", Quoted(merged),
+             ", so they will train as one. The exporter "
+             "has probably merged equal, fresh biases or scales: randomise them before exporting."));
   }
   for (const LinearLayer& layer : FindLinearLayers(model.graph)) {
     report.lora_targets.push_back(layer.module);

@@ -63,7 +63,8 @@ std::optional<Projection> Projection::Behind(Value logits) {
   Value product = logits;
   while (product.node().op == Op::kReshape) product = product.node().inputs[0];
   const Node& node = product.node();
-  const bool dense = node.op == Op::kMatMul && node.inputs[1].rank() == 2 && (node.inputs.size() < 3 || !node.inputs[2]);
+  const bool dense =
+      node.op == Op::kMatMul && node.inputs[1].rank() == 2 && (node.inputs.size() < 3 || !node.inputs[2]);
   const bool quantized = node.op == Op::kQuantizedMatMul && !node.As<Quantization>().transposed;
   if ((!dense && !quantized) || product.dim(-1) != logits.dim(-1)) return {};
   return Projection(node, AsMatrix(node.inputs[0]));

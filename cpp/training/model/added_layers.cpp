@@ -18,8 +18,7 @@ std::optional<HeadOptions> ReadHead(const Properties& properties) {
   const std::string name = OwnText(properties, "head.pool").value_or("");
   const auto pool = std::distance(kPoolings.begin(), std::find(kPoolings.begin(), kPoolings.end(), name));
   if (pool == std::ssize(kPoolings)) FailOnProperty("head.pool");
-  return HeadOptions{*classes, OwnText(properties, "head.from").value_or(""),
-                     static_cast<Pooling>(pool)};
+  return HeadOptions{*classes, OwnText(properties, "head.from").value_or(""), static_cast<Pooling>(pool)};
 }
 
 }  // namespace

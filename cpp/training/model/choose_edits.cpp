@@ -26,7 +26,8 @@ std::vector<LoraLayer> ChooseLora(const onnx::Model& model, const TrainingOption
   if (options.adapter) saved = options.adapter->layers().lora;
   if (!options.lora && saved.empty()) return {};
   const std::vector<LinearLayer> linear = FindLinearLayers(model.graph);
-  std::vector<LoraLayer> layers = options.lora ? ChooseLoraLayers(linear, *options.lora) : MatchLoraLayers(linear, saved);
+  std::vector<LoraLayer> layers =
+      options.lora ? ChooseLoraLayers(linear, *options.lora) : MatchLoraLayers(linear, saved);
   const NameSource names(model.graph);
   for (const LoraLayer& layer : layers) {
     if (!names.Has(layer.settings.a_name()) && !names.Has(layer.settings.b_name())) continue;

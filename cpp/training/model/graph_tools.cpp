@@ -97,8 +97,9 @@ NameSet NeededNames(const onnx::Graph& graph, const Names& wanted) {
 void Prune(onnx::Graph& graph) {
   const NameSet needed = NeededNames(graph, NamesOf(graph.outputs));
   const auto is_needed = [&](const std::string& name) { return needed.contains(name); };
-  std::erase_if(graph.nodes,
-                [&](const onnx::Node& node) { return std::none_of(node.outputs.begin(), node.outputs.end(), is_needed); });
+  std::erase_if(graph.nodes, [&](const onnx::Node& node) {
+    return std::none_of(node.outputs.begin(), node.outputs.end(), is_needed);
+  });
   NameSet dropped;
   for (const StoredTensor& tensor : graph.initializers) {
     if (!is_needed(tensor.name)) dropped.insert(tensor.name);

@@ -49,8 +49,8 @@ void CheckShape(const Input& input, const Shape& shape) {
   const auto fits = [](const onnx::Dimension& dim, int64_t size) { return dim.size < 0 || dim.size == size; };
   const std::vector<onnx::Dimension>& dims = *input.dims;
   if (std::equal(dims.begin(), dims.end(), shape.begin(), shape.end(), fits)) return;
-  const bool only_batch = !dims.empty() && !shape.empty() &&
-                          std::equal(dims.begin() + 1, dims.end(), shape.begin() + 1, shape.end(), fits);
+  const bool only_batch =
+      !dims.empty() && !shape.empty() && std::equal(dims.begin() + 1, dims.end(), shape.begin() + 1, shape.end(), fits);
   Fail(ErrorCode::kInvalidArgument, "The input \"", input.name, "\" has the shape ", shape, ", but the model takes ",
        Spell(dims), ".",
        only_batch ? " Its batch size is fixed: fit and evaluate cut batches to suit it, or export it with a dynamic "
@@ -182,7 +182,8 @@ const Input* ModelInputs::Find(std::string_view name) const {
 
 const Input* ModelInputs::Lead() const {
   if (const Input* tokens = Find("input_ids")) return tokens;
-  const auto found = std::find_if(inputs_.begin(), inputs_.end(), [](const Input& i) { return i.role == Role::kPlain; });
+  const auto found =
+      std::find_if(inputs_.begin(), inputs_.end(), [](const Input& i) { return i.role == Role::kPlain; });
   return found != inputs_.end() ? &*found : nullptr;
 }
 
@@ -219,10 +220,12 @@ Feeds ModelInputs::Complete(const Feeds& feeds, const Names& not_inputs) const {
   const Tensor* tokens = lead != nullptr ? FindTensor(feeds, lead->name) : nullptr;
   const bool fills = tokens != nullptr && tokens->rank() >= 2;
   Sequences sequences;
-  if (fills) sequences = {tokens->shape()[0], tokens->shape()[1], 0, tokens->has_data(), FindTensor(feeds, kAttentionMask)};
+  if (fills)
+    sequences = {tokens->shape()[0], tokens->shape()[1], 0, tokens->has_data(), FindTensor(feeds, kAttentionMask)};
   for (size_t i = 0; i < inputs_.size(); ++i) {
     const std::optional<Tensor>& past = bound[i];
-    if (past && inputs_[i].role == Role::kPast && sequences.past == 0) sequences.past = past->shape()[inputs_[i].time_axis];
+    if (past && inputs_[i].role == Role::kPast && sequences.past == 0)
+      sequences.past = past->shape()[inputs_[i].time_axis];
   }
 
   Feeds complete;

@@ -127,7 +127,8 @@ std::optional<LinearNode> LinearBehind(const std::string& value, const GraphInde
 
 std::vector<LinearLayer> FindLinearLayers(const onnx::Graph& graph) {
   const GraphIndex index(graph);
-  const std::optional<LinearNode> last = graph.outputs.empty() ? std::nullopt : Walk(graph.outputs[0].name, index, true);
+  const std::optional<LinearNode> last =
+      graph.outputs.empty() ? std::nullopt : Walk(graph.outputs[0].name, index, true);
   std::vector<LinearLayer> layers;
   NameSet weights;
   std::unordered_map<std::string, int> namesakes;

@@ -92,7 +92,8 @@ size_t StartOfLastOps(const onnx::Graph& graph, const NameSet& needed, int64_t c
   std::vector<size_t> positions;
   for (size_t i = 0; i < graph.nodes.size(); ++i) {
     const Names& outputs = graph.nodes[i].outputs;
-    const bool runs = std::any_of(outputs.begin(), outputs.end(), [&](const auto& name) { return needed.contains(name); });
+    const bool runs =
+        std::any_of(outputs.begin(), outputs.end(), [&](const auto& name) { return needed.contains(name); });
     if (runs && graph.nodes[i].op_type != "Constant") positions.push_back(i);
   }
   if (count < 0 || count > std::ssize(positions)) {

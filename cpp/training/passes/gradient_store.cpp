@@ -40,8 +40,9 @@ void GradientStore::TakeBack(int64_t passes) {
 
 void GradientStore::RequireWhole() const {
   if (!spoiled_) return;
-  Fail(ErrorCode::kInvalidArgument, "The gradients are incomplete, because a step failed while adding to them. The "
-                                    "weights are intact: call lazyResetGrad, and run the batches again.");
+  Fail(ErrorCode::kInvalidArgument,
+       "The gradients are incomplete, because a step failed while adding to them. The "
+       "weights are intact: call lazyResetGrad, and run the batches again.");
 }
 
 }  // namespace ontrain::training

@@ -27,7 +27,9 @@ class GradientStore {
   // Fails if the gradients are spoiled.
   void RequireWhole() const;
   // Null if no gradient has reached the parameter.
-  [[nodiscard]] const Tensor* Find(size_t parameter) const { return reached_[parameter] ? &buffers_[parameter] : nullptr; }
+  [[nodiscard]] const Tensor* Find(size_t parameter) const {
+    return reached_[parameter] ? &buffers_[parameter] : nullptr;
+  }
   [[nodiscard]] std::byte* data(size_t parameter) const { return buffers_[parameter].data<std::byte>(); }
   // All that have begun.
   [[nodiscard]] int64_t passes() const { return passes_; }

@@ -14,13 +14,15 @@ const Tensor* FindTarget(const LossOptions& loss, const Feeds& feeds, bool optio
   if (loss.type == LossType::kOutput) return nullptr;
   const Tensor* target = FindTensor(feeds, loss.target);
   if (target == nullptr && !optional) {
-    Fail(ErrorCode::kInvalidArgument, "The feeds lack \"", loss.target, "\", the target of the loss ", LossName(loss.type), ".");
+    Fail(ErrorCode::kInvalidArgument, "The feeds lack \"", loss.target, "\", the target of the loss ",
+         LossName(loss.type), ".");
   }
   return target;
 }
 
 size_t FirstWithAccuracy(const std::vector<LossOptions>& losses) {
-  const auto found = std::find_if(losses.begin(), losses.end(), [](const auto& loss) { return HasAccuracy(loss.type); });
+  const auto found =
+      std::find_if(losses.begin(), losses.end(), [](const auto& loss) { return HasAccuracy(loss.type); });
   return static_cast<size_t>(found - losses.begin());
 }
 
@@ -29,7 +31,8 @@ size_t FirstWithAccuracy(const std::vector<LossOptions>& losses) {
 LossPass::LossPass(const TrainableModel& model, Runner& runner, const Feeds& feeds, Kind kind, Names outputs)
     : model_(model), runner_(runner), losses_(model.options().losses), outputs_(std::move(outputs)) {
   if (losses_.empty()) {
-    Fail(ErrorCode::kInvalidArgument, "The session has no loss. Create it with `loss`, or use predict, forward and backward.");
+    Fail(ErrorCode::kInvalidArgument,
+         "The session has no loss. Create it with `loss`, or use predict, forward and backward.");
   }
   const bool estimates = kind == Kind::kEstimate;
   pass_.training = kind == Kind::kTrain || estimates;
@@ -48,7 +51,8 @@ LossPass::LossPass(const TrainableModel& model, Runner& runner, const Feeds& fee
     if (target != nullptr) pass_.purpose += Text(target->shape(), picked_rows.back());
   }
   pass_.wanted.insert(pass_.wanted.end(), outputs_.begin(), outputs_.end());
-  program_ = runner.Prepare(pass_, [&](Draft& draft, ProgramNotes& notes) { AddLosses(draft, notes, kind, targets, picked_rows); });
+  program_ = runner.Prepare(
+      pass_, [&](Draft& draft, ProgramNotes& notes) { AddLosses(draft, notes, kind, targets, picked_rows); });
   if (estimates) return;
 
   const auto trains = [](const ParameterInfo& parameter) { return parameter.trainable; };
@@ -117,7 +121,8 @@ EvaluationSums LossPass::Evaluate() {
   runner_.RunForward(program_, pass_);
   EvaluationSums sums;
   for (size_t i = 0; i < losses_.size(); ++i) {
-    sums.losses.push_back({SumOf(i), targets_[i].count, losses_[i].weight, losses_[i].reduction == LossReduction::kMean});
+    sums.losses.push_back(
+        {SumOf(i), targets_[i].count, losses_[i].weight, losses_[i].reduction == LossReduction::kMean});
   }
   const size_t scored = FirstWithAccuracy(losses_);
   if (scored == losses_.size()) return sums;

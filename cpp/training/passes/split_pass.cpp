@@ -44,17 +44,20 @@ std::vector<NamedTensor> SplitPass::Forward(const Feeds& feeds) {
 
 SplitPass::Request SplitPass::Check(const Pending& pending, const Feeds& output_gradients, const Names& inputs) const {
   const Names& outputs = pending.pass.wanted;
-  if (output_gradients.empty()) Fail(ErrorCode::kInvalidArgument, "backward needs the gradient of one of ", Quoted(outputs), ".");
+  if (output_gradients.empty())
+    Fail(ErrorCode::kInvalidArgument, "backward needs the gradient of one of ", Quoted(outputs), ".");
   for (const auto& [name, gradient] : output_gradients) {
     const auto position = static_cast<size_t>(std::find(outputs.begin(), outputs.end(), name) - outputs.begin());
     if (position == outputs.size()) {
-      Fail(ErrorCode::kInvalidArgument, "The model has no output \"", name, "\". Its outputs are ", Quoted(outputs), ".");
+      Fail(ErrorCode::kInvalidArgument, "The model has no output \"", name, "\". Its outputs are ", Quoted(outputs),
+           ".");
     }
     const View& output = pending.program.executable->plan().outputs[position];
     if (output.type != DataType::kFloat32 || gradient.type() != output.type || !gradient.has_data() ||
         gradient.shape() != output.shape) {
       Fail(ErrorCode::kInvalidArgument, "The output \"", name, "\" is ", NameOf(output.type), " ", output.shape,
-           ", but its gradient is ", NameOf(gradient.type()), " ", gradient.shape(), ". Both must be float32, of one shape.");
+           ", but its gradient is ", NameOf(gradient.type()), " ", gradient.shape(),
+           ". Both must be float32, of one shape.");
     }
   }
   for (const std::string& name : inputs) {
@@ -90,7 +93,8 @@ std::vector<NamedTensor> SplitPass::Backward(const Feeds& output_gradients, cons
   const int64_t earlier_passes = gradients.passes();
   try {
     runner_.RunBackward(program, pass, gradients);
-    std::vector<NamedTensor> results = OutputsOf(program, inputs, program.executable->plan().outputs.size() - inputs.size());
+    std::vector<NamedTensor> results =
+        OutputsOf(program, inputs, program.executable->plan().outputs.size() - inputs.size());
     pending_.reset();
     return results;
   } catch (...) {

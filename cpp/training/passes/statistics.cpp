@@ -13,7 +13,8 @@ std::vector<StatisticsOutput> AddStatisticsOutputs(std::span<const lowering::Bat
   for (const lowering::BatchStatistics& layer : measured) {
     const auto add = [&](const std::string& name, Value value, double correction) {
       const auto running = tensors.find(name);
-      if (running == tensors.end() || !running->second.statistic || running->second.value.size() != value.size()) return;
+      if (running == tensors.end() || !running->second.statistic || running->second.value.size() != value.size())
+        return;
       const auto share = static_cast<float>((1.0 - layer.momentum) * correction);
       added.push_back({&running->second, outputs.size(), layer.momentum, share});
       outputs.push_back(value);

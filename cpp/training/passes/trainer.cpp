@@ -33,7 +33,8 @@ StepResult Trainer::TrainStep(const Feeds& feeds, const Names& outputs, std::vec
   LossPass pass(model_, runner_, feeds, Kind::kTrain, outputs);
   if (totals.empty()) totals = pass.Counts();
   if (totals.size() != model_.options().losses.size()) {
-    Fail(ErrorCode::kInvalidArgument, "There are ", totals.size(), " target totals for ", model_.options().losses.size(), " losses.");
+    Fail(ErrorCode::kInvalidArgument, "There are ", totals.size(), " target totals for ",
+         model_.options().losses.size(), " losses.");
   }
   for (const double total : totals) RequireNotNegative("A target total", total);
   RunState& run = model_.state().run;
@@ -101,7 +102,8 @@ double Trainer::Step(std::span<const Feeds> batches) {
 
 MemoryEstimate Trainer::EstimateMemory(const Feeds& placeholders) {
   Feeds feeds;
-  for (const auto& [name, tensor] : placeholders) feeds.push_back({name, Tensor::Placeholder(tensor.type(), tensor.shape())});
+  for (const auto& [name, tensor] : placeholders)
+    feeds.push_back({name, Tensor::Placeholder(tensor.type(), tensor.shape())});
   Program program;
   if (model_.options().losses.empty()) {
     // As for forward and backward, from the first output.
@@ -119,7 +121,8 @@ MemoryEstimate Trainer::EstimateMemory(const Feeds& placeholders) {
   estimate.parameter_bytes = ConstantBytes(model_.file());
   for (const auto& [name, tensor] : model_.state().tensors) estimate.parameter_bytes += BytesOf(tensor.value);
   const auto copies = static_cast<int64_t>(1 + MomentCount(model_.options().optimizer));
-  for (const size_t i : program.notes->reached) estimate.optimizer_bytes += copies * BytesOf(model_.tensors()[i].tensor->value);
+  for (const size_t i : program.notes->reached)
+    estimate.optimizer_bytes += copies * BytesOf(model_.tensors()[i].tensor->value);
   estimate.activation_bytes = program.executable->arena_bytes();
   for (const NamedTensor& input : model_.InputsIn(feeds, true)) {
     estimate.activation_bytes += static_cast<int64_t>(input.tensor.byte_size());
