@@ -10,7 +10,14 @@ function readNext(encoder: NativeEncoder, length: number): Uint8Array<ArrayBuffe
 }
 
 function* chunksOf(encoder: NativeEncoder): Iterable<Uint8Array<ArrayBuffer>> {
-  for (let left = encoder.size(); left > 0; left -= CHUNK_BYTES) yield readNext(encoder, Math.min(left, CHUNK_BYTES));
+  // One buffer serves them all, since the garbage collector would let a hundred megabytes of fresh ones pile up.
+  let chunk = new Uint8Array();
+  for (let left = encoder.size(); left > 0; left -= CHUNK_BYTES) {
+    const length = Math.min(left, CHUNK_BYTES);
+    if (chunk.length === length) encoder.read(chunk);
+    else chunk = readNext(encoder, length);
+    yield chunk;
+  }
 }
 
 /** The whole file, marked to be moved to the caller. Deletes the encoder. */

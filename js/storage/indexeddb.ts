@@ -171,6 +171,8 @@ export function readEntry(name: string, sink: ByteSink, damaged: (problem: strin
         throw damaged(`is damaged: ${part} ${chunk ? "does not match its checksum" : "is missing"}. Use another save.`);
       }
       sink.write(chunk);
+      // Frees it now, in browsers that can.
+      (stored as { transfer?(length: number): unknown }).transfer?.(0);
     }
   });
 }

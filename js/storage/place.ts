@@ -17,7 +17,7 @@ export interface ByteSink {
   write(chunk: Uint8Array): void;
 }
 
-/** Gives a file's bytes in order. Each chunk fills an ArrayBuffer of its own. */
+/** Gives a file's bytes in order. Each chunk fills its ArrayBuffer, and is valid until the next is asked for. */
 export type Chunks = Iterable<Uint8Array<ArrayBuffer>>;
 
 /** Gives a lock back. */

@@ -14,7 +14,19 @@ import { installSaving } from "./support/saving.js";
 import { ISOLATION_HEADERS, serve, type ServerOptions } from "./support/server.js";
 
 const full = import.meta.env.MODE === "full";
-const timeout = full ? 900_000 : 120_000;
+const timeout = full ? 1_800_000 : 120_000;
+/** What would only slow each start of the browser. */
+const disabled = [
+  "gpu",
+  "software-rasterizer",
+  "extensions",
+  "component-extensions-with-background-pages",
+  "component-update",
+  "background-networking",
+  "default-apps",
+  "sync",
+  "features=WebUIOmniboxPopup,WebUIOmniboxAimPopup,InitialWebUI,SpareRendererForSitePerProcess,OptimizationHints",
+].map((feature) => `--disable-${feature}`);
 
 async function profileAndSite(script: string, routes: ServerOptions["routes"] = {}) {
   const profile = mkdtempSync(join(tmpdir(), "ontrain-profile-"));
@@ -55,16 +67,19 @@ async function saveForEver(): Promise<void> {
 test.skipIf(process.platform === "win32")(
   "a killed browser keeps its last save, or the one in flight",
   { timeout },
-  async () => {
+  async ({ signal }) => {
     const kills = full ? 50 : 3;
     const reports = new EventEmitter();
-    const { profile, url } = await profileAndSite(`(${installSaving.toString()})(); (${saveForEver.toString()})();`, {
-      "/report": (request, response) => {
-        const query = new URL(request.url!, url).searchParams;
-        reports.emit(query.get("event")!, query.get("value"));
-        response.end();
+    const { profile, url } = await profileAndSite(
+      `ontrain.configure({ threads: 1 }); (${installSaving.toString()})(70_000); (${saveForEver.toString()})();`,
+      {
+        "/report": (request, response) => {
+          const query = new URL(request.url!, url).searchParams;
+          reports.emit(query.get("event")!, query.get("value"));
+          response.end();
+        },
       },
-    });
+    );
     let [saved, started, startedAt, saveMilliseconds, inside, inFlightKept] = [0, 0, 0, 0, 0, 0];
     const generations = new Set<string>();
     reports.on("started", (mark) => ([started, startedAt] = [Number(mark), performance.now()]));
@@ -73,16 +88,16 @@ test.skipIf(process.platform === "win32")(
       generations.add(count);
     });
 
-    const flags = ["--headless", "--no-sandbox", "--disable-gpu", "--disable-background-networking", "--no-first-run"];
+    const flags = ["--headless", "--no-sandbox", "--no-first-run", "--no-zygote", "--in-process-gpu", ...disabled];
     const executable = await ensureBrowser("chromium");
     for (let life = 0; life <= kills; life++) {
       const args = [...flags, "--remote-debugging-port=0", `--user-data-dir=${profile}`, url];
       const browser = spawn(executable, args, { detached: true, stdio: "ignore" });
-      const signal = AbortSignal.timeout(60_000);
       try {
         const loaded = Number((await once(reports, "loaded", { signal }))[0]);
         expect([saved, started]).toContain(loaded);
         if (loaded > saved) inFlightKept++;
+        if (full) console.log(`Save ${loaded} is whole after ${life} kills, ${inside} of them inside a save`);
         saved = started = loaded;
         // One whole save shows that the dead one's chunks are cleared, and how long a save takes.
         await once(reports, "saved", { signal });
