@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "base/function_ref.h"
+#include "base/parallel.h"
 #include "formats/onnx_io.h"
 #include "reader_checks.h"
 #include "training/inspect.h"
@@ -73,7 +74,10 @@ void Train(ByteSpan file) {
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   using namespace ontrain;
   SetMemoryLimit(fuzz::kMemoryLimit / 4);
+  // The first loop allocates the thread's scratch space, which then stays.
+  ParallelFor(1, [](int64_t) {});
+  const int64_t before = BufferBytes();
   fuzz::Attempt([&] { fuzz::Train(std::as_bytes(std::span(data, size))); });
-  fuzz::Require(BufferBytes() == 0, "nothing is left allocated");
+  fuzz::Require(BufferBytes() == before, "nothing is left allocated");
   return 0;
 }
