@@ -41,7 +41,9 @@ test("a state that another session trains in another way is copied", async () =>
   const second = await open({ checkpointState, optimizer: "sgd" });
   await second.step(mlpData(4));
   expect(await bitsOf(first)).toBe(before);
-  expect(await bitsOf(await open({ checkpointState: await second.checkpointState.toBytes() }))).toBe(await bitsOf(second));
+  expect(await bitsOf(await open({ checkpointState: await second.checkpointState.toBytes() }))).toBe(
+    await bitsOf(second),
+  );
 });
 
 test("20 steps, a save and 20 more give the bits of 40", async () => {
