@@ -74,7 +74,7 @@ std::optional<LinearNode> Walk(std::string value, const GraphIndex& index, bool 
 
 std::string NameLayer(const LinearNode& linear, const GraphIndex& index) {
   // A parameter's own name is the surest, unless the parameter is tied to another module's.
-  const std::string module = ModuleOf(*linear.product);
+  std::string module = ModuleOf(*linear.product);
   const bool named = linear.weight.ends_with(".weight");
   if (named && (module.empty() || index.Readers(linear.weight).size() == 1)) return ModuleInName(linear.weight);
   if (!module.empty()) return module;

@@ -120,7 +120,7 @@ MemoryEstimate Trainer::EstimateMemory(const Feeds& placeholders) {
   MemoryEstimate estimate;
   estimate.parameter_bytes = ConstantBytes(model_.file());
   for (const auto& [name, tensor] : model_.state().tensors) estimate.parameter_bytes += BytesOf(tensor.value);
-  const auto copies = static_cast<int64_t>(1 + MomentCount(model_.options().optimizer));
+  const int64_t copies = 1 + static_cast<int64_t>(MomentCount(model_.options().optimizer));
   for (const size_t i : program.notes->reached)
     estimate.optimizer_bytes += copies * BytesOf(model_.tensors()[i].tensor->value);
   estimate.activation_bytes = program.executable->arena_bytes();
