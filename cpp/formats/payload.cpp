@@ -68,6 +68,7 @@ void TensorFiller::WriteFloats(ByteSpan chunk) {
 }
 
 PayloadRouter::PayloadRouter(std::vector<StoredTensor*> tensors) : waiting_(std::move(tensors)) {
+  // NOLINTNEXTLINE(bugprone-nondeterministic-pointer-iteration-order): it compares what they point to.
   std::sort(waiting_.begin(), waiting_.end(),
             [](const StoredTensor* a, const StoredTensor* b) { return a->external->offset > b->external->offset; });
 }
