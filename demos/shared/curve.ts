@@ -33,7 +33,7 @@ export class Curve {
         { ...axis, size: 24 },
         { ...axis, size: 44, values: (_, ticks) => ticks.map((tick) => (top ? `${100 * tick}%` : tick)) },
       ],
-      series: [{}, { stroke: color(stroke), width: 2, points: { show: top !== undefined } }],
+      series: [{}, { stroke: color(stroke), width: 1.25, points: { show: top !== undefined } }],
     };
     this.#plot = new UPlot(options, [[], []], this.figure);
     new ResizeObserver(() => this.#plot.setSize({ width: this.figure.clientWidth, height: HEIGHT })).observe(

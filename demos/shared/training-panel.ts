@@ -163,8 +163,10 @@ export class TrainingPanel {
     } finally {
       this.#running = undefined;
       const saved = await this.#showButtons();
-      this.#bar.value = done ? 1 : this.#bar.value;
-      this.#toggle.disabled = done;
+      if (done) {
+        this.#bar.value = 1;
+        Object.assign(this.#toggle, { disabled: true, textContent: "Trained" });
+      }
       this.say(
         done ? "Done." : `Stopped.${saved ? " The run is saved on this device, and resumes after a reload." : ""}`,
       );

@@ -39,7 +39,7 @@ test.each(examples)("example $number of $page runs", async ({ page: name, code }
 });
 
 test.each(PAGES)("the links of %s lead somewhere", (page) => {
-  const links = [...readFileSync(page, "utf8").matchAll(/\]\((?!https?:)([^)#]*)(?:#([^)]+))?\)/g)];
+  const links = [...readFileSync(page, "utf8").matchAll(/\]\((?!https?:)([^)# ]*)(?:#([^)]+))?\)/g)];
   const broken = links.filter(([, path, anchor]) => {
     const target = path ? join(dirname(page), path) : page;
     if (!existsSync(target)) return true;
@@ -59,12 +59,9 @@ test.each(PAGES)("the links of %s lead somewhere", (page) => {
 });
 
 test("the reference names every export and every public member", () => {
-  const declarations = ["training-session", "checkpoint-state", "lora-adapter"].map((file) =>
-    readFileSync(`dist/types/${file}.d.ts`, "utf8"),
-  );
-  const members = [...declarations.join("").matchAll(/^ {4}(?:static |get |readonly )*(\w+)[(:]/gm)].map(
-    ([, name]) => name!,
-  );
+  const declarations = ["index", "shared"].map((file) => readFileSync(`dist/types/${file}.d.ts`, "utf8"));
+  const classes = declarations.join("").match(/^declare class (TrainingSession|CheckpointState|LoraAdapter) .*?^}/gms);
+  const members = [...String(classes).matchAll(/^ {2}(?:static |get |readonly )*(\w+)[(:]/gm)].map(([, name]) => name!);
   const reference = readFileSync("docs/api.md", "utf8");
   expect(members).toContain("fit");
   expect([...Object.keys(api), ...members].filter((name) => !new RegExp(`\\b${name}\\b`).test(reference))).toEqual([]);

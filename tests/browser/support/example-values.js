@@ -20,7 +20,7 @@ export async function provide(page, code) {
   const fashion = page === "README.md" || page === "docs/getting-started.md";
   const labels = cycle(3, ROWS);
   const data = { input: fashion ? random(ROWS, 1, 28, 28) : random(ROWS, 20), labels };
-  const pictures = { input: random(ROWS, 3, 32, 32), labels };
+  const pictures = { pixel_values: random(ROWS, 3, 32, 32), labels };
   Object.assign(globalThis, ontrain, {
     rows: ROWS,
     count: ROWS,
