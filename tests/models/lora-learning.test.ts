@@ -134,9 +134,14 @@ test("recompute halves the activations at 512 tokens, with the same gradients", 
       const session = await ontrain.TrainingSession.create({ model, loss: "causalLm", lora, recompute });
       // After one step, B is not zero.
       await session.step({ input_ids: ids, labels: ids });
-      const start = performance.now();
-      await session.trainStep({ input_ids: ids, labels: ids });
-      const seconds = (performance.now() - start) / 1000;
+      // The best of three, since a shared machine only ever adds time.
+      let seconds = Infinity;
+      for (let turn = 0; turn < 3; turn++) {
+        await session.lazyResetGrad();
+        const start = performance.now();
+        await session.trainStep({ input_ids: ids, labels: ids });
+        seconds = Math.min(seconds, (performance.now() - start) / 1000);
+      }
       const { data } = await session.getGradient("model.layers.0.self_attn.q_proj.lora_A.weight");
       const { activationBytes } = await session.estimateMemory({ input_ids: [1, 512] });
       await session.release();

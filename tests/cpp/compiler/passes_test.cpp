@@ -101,6 +101,17 @@ TEST(Passes, AnElementwiseChainDoesNotFuseAcrossATranspose) {
   }).ExpectExactGradients();
 }
 
+// A session runs the forward half without accumulators, and a fused loss computes gradients there.
+TEST(Passes, AGradientFromTheForwardHalfIsStoredInTheBackwardHalf) {
+  Graph graph(cpu::RunInstruction);
+  const Value weight = graph.Input(0, DataType::kFloat32, {3, 3});
+  const Plan plan = Compile(graph, {.seeds = {{weight, MatMul(weight, weight)}}, .accumulators = {{weight, 1}}});
+  ASSERT_EQ(plan.instructions.size(), 2);
+  EXPECT_EQ(plan.backward_begin, 1);
+  EXPECT_EQ(plan.instructions[0].write, Write::kOverwrite);
+  EXPECT_EQ(plan.instructions[1].write, Write::kAddUnlessReset);
+}
+
 TEST(Passes, NoGradientPassesADetachedValue) {
   Harness net({{3}, {3}}, [](const Values& p) { return p[0] * Detach(p[1]); });
   EXPECT_THAT(net.plan().accumulated_slots, testing::ElementsAre(1));
