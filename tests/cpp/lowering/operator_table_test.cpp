@@ -40,6 +40,7 @@ std::string Attributes(const Operator& row) {
 
 std::string Tables() {
   std::vector<const Operator*> rows = Registry::Standard().All();
+  // NOLINTNEXTLINE(bugprone-nondeterministic-pointer-iteration-order): it compares what they point to.
   std::sort(rows.begin(), rows.end(), [](const Operator* a, const Operator* b) {
     return std::tie(a->domain, a->name, a->since) < std::tie(b->domain, b->name, b->since);
   });
