@@ -12,7 +12,9 @@ namespace {
 int64_t allocations_left = -1;
 
 void* Allocate(size_t size, std::align_val_t alignment = std::align_val_t{alignof(std::max_align_t)}) {
-  if (allocations_left >= 0 && allocations_left-- == 0) return nullptr;
+  const bool fails = allocations_left == 0;
+  if (allocations_left >= 0) --allocations_left;
+  if (fails) return nullptr;
   void* block = nullptr;
   return posix_memalign(&block, std::max(static_cast<size_t>(alignment), sizeof(void*)), size) == 0 ? block : nullptr;
 }
