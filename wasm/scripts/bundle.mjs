@@ -81,6 +81,15 @@ async function bundle(host, buildId, options) {
 }
 
 /**
+ * Minifying drops the comments that tell users' bundlers to leave an `import()` alone.
+ * @param {string} script
+ */
+function restoreImportHints(script) {
+  const hinted = "await import(/* webpackIgnore: true */ /* @vite-ignore */ ";
+  writeFileSync(script, readFileSync(script, "utf8").replaceAll("await import(", hinted));
+}
+
+/**
  * A WebAssembly custom section that names the build.
  * @param {string} buildId
  */
@@ -110,14 +119,16 @@ export async function writeBundles(modules, { minify }) {
     const entryPoints = entries.map(([out, source]) => ({ in: `js/${source}.ts`, out }));
     await bundle(host, buildId, { entryPoints, outdir: `dist/${host}`, splitting: true, chunkNames: "shared" });
     for (const [name, stem] of Object.entries(modules)) {
+      const outfile = join(dist, `assets/engine-${name}${host === "web" ? ".js" : ".node.mjs"}`);
       await bundle(host, buildId, {
         entryPoints: ["js/runtime/engine.ts"],
-        outfile: `dist/assets/engine-${name}${host === "web" ? ".js" : ".node.mjs"}`,
+        outfile,
         alias: { "#glue": `${stem}.mjs` },
         define: host === "web" ? { process: "undefined", "globalThis.process": "undefined" } : {},
         plugins: [glueFor(host)],
         minify,
       });
+      if (host === "web" && minify) restoreImportHints(outfile);
     }
   }
 }
