@@ -6,7 +6,12 @@ import { expect, test } from "vitest";
 import { fixtureModel } from "../node/support/index.js";
 import { openPage } from "./support/index.js";
 
-const PAGES = ["README.md", ...readdirSync("docs").map((name) => `docs/${name}`)];
+const PAGES = [
+  "README.md",
+  ...readdirSync("docs")
+    .filter((name) => name.endsWith(".md"))
+    .map((name) => `docs/${name}`),
+];
 // Its examples need a compiler, and have their own tests.
 const TESTED_ELSEWHERE = "docs/custom-operators.md";
 const GIVEN = "/tests/browser/support/example-values.js";
