@@ -22,6 +22,13 @@ Role RoleOf(const onnx::Node& node, size_t input) {
   return row != nullptr ? row->RoleOf(input) : Role::kGradient;
 }
 
+bool HasBias(const onnx::Node& node) {
+  for (size_t input = 0; input < node.inputs.size(); ++input) {
+    if (!node.inputs[input].empty() && RoleOf(node, input) == Role::kBias) return true;
+  }
+  return false;
+}
+
 std::vector<onnx::Reader> ConsumersOf(std::string_view value, const onnx::GraphIndex& index) {
   // Keeps the time for all values linear, and ends the search in a graph with a cycle.
   size_t budget = 256;

@@ -13,6 +13,8 @@ Kind KindOf(const onnx::Node& node);
 // Every input of an unknown operator counts as data.
 Role RoleOf(const onnx::Node& node, size_t input);
 inline Role RoleOf(const onnx::Reader& reader) { return RoleOf(*reader.node, reader.input); }
+// Whether the node itself is given a bias.
+bool HasBias(const onnx::Node& node);
 
 // The nodes that compute with a value, behind any that only rearrange it.
 std::vector<onnx::Reader> ConsumersOf(std::string_view value, const onnx::GraphIndex& index);

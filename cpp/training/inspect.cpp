@@ -65,7 +65,7 @@ ModelReport Report(onnx::Model& model, const lowering::Registry& registry) {
   report.outputs = model.graph.outputs;
   const Names split = Unmerge(model);
   if (HasMatricesInFunctions(model)) InlineFunctions(model);
-  std::vector<FileTensor> weights = DescribeTensors(model, registry);
+  std::vector<FileTensor> weights = DescribeTensors(model, Survey(model), registry);
   for (FileTensor& weight : weights) {
     weight.trainable = weight.role == TensorRole::kWeight;
     if (weight.trainable || weight.role == TensorRole::kStatistic) report.parameters.push_back(weight.AsParameter());

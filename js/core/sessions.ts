@@ -41,21 +41,15 @@ async function giveResult(call: PendingCall<{ loss: number; outputs: Named<Tenso
   return move({ loss, outputs: record }, buffersOf(record));
 }
 
-/** An earlier optimizer's moments stay until the first update succeeds, unless they are what keeps it from fitting. */
-async function update<T>(session: NativeSession, begin: (session: NativeSession) => PendingCall<T>): Promise<T> {
+/**
+ * Runs a call that updates the weights from `batches`. An earlier optimizer's moments stay until it succeeds, unless
+ * they are what keeps it from fitting. If it fails with `NON_FINITE`, the error also says where that began.
+ */
+async function update<T>(session: NativeSession, batches: Named<Tensor>[], begin: () => PendingCall<T>): Promise<T> {
   try {
-    return await finish(begin(session));
+    return await finish(begin());
   } catch (error) {
-    if (!hasCode(error, "OUT_OF_MEMORY") || !session.makeRoomToUpdate()) throw error;
-    return finish(begin(session));
-  }
-}
-
-/** Finishes a step of these batches. If that fails with `NON_FINITE`, the error also says where it began. */
-async function finishStep<T>(step: Promise<T>, session: NativeSession, batches: Named<Tensor>[]): Promise<T> {
-  try {
-    return await step;
-  } catch (error) {
+    if (hasCode(error, "OUT_OF_MEMORY") && session.makeRoomToUpdate()) return update(session, batches, begin);
     if (!hasCode(error, "NON_FINITE")) throw error;
     let source: string;
     try {
@@ -135,21 +129,12 @@ export function sessionMethods(module: NativeModule, objects: Objects) {
       });
     },
 
-    optimizerStep: (id: number) =>
-      finishStep(
-        update(session(id), (native) => native.optimizerStep()),
-        session(id),
-        [],
-      ),
+    optimizerStep: (id: number) => update(session(id), [], () => session(id).optimizerStep()),
 
     async step(id: number, batches: Feeds[]) {
       const spare = buffersOf(batches).filter(isWorthKeeping);
       const named = batches.map((batch) => entries(batch));
-      const result = await finishStep(
-        update(session(id), (native) => native.step(named)),
-        session(id),
-        named,
-      );
+      const result = await update(session(id), named, () => session(id).step(named));
       return move({ ...result, spare }, spare);
     },
 

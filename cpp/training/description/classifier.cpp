@@ -133,8 +133,8 @@ FeatureChoice ChooseAround(const Layer& layer, const Ending& ending, const std::
 
 }  // namespace
 
-FeatureChoice FindFeatures(const onnx::Model& model) {
-  const Survey survey(model);
+FeatureChoice FindFeatures(const Survey& survey) {
+  const onnx::Model& model = survey.model();
   const std::string& output = MainOutput(model.graph);
   const OutputScores scores(survey, output);
   Ending ending{.classifies = scores.are_probabilities};

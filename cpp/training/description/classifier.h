@@ -19,7 +19,7 @@ struct FeatureChoice {
 };
 
 // What a new head reads by default: the input of the classifier behind the main output, or else that output.
-FeatureChoice FindFeatures(const onnx::Model& model);
+FeatureChoice FindFeatures(const Survey& survey);
 
 // How the layers around a value lay its features out.
 struct FeatureLayout {

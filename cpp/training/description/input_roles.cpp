@@ -280,8 +280,8 @@ Names CacheOutputs(const onnx::Graph& graph, const std::vector<Input>& inputs) {
 
 }  // namespace
 
-ModelInputs DescribeInputs(const onnx::Model& model, const InputChoices& choices) {
-  const Survey survey(model);
+ModelInputs DescribeInputs(const Survey& survey, const InputChoices& choices) {
+  const onnx::Model& model = survey.model();
   std::vector<Input> inputs;
   std::vector<Input> defaulted;
   for (const onnx::ValueInfo& value : model.graph.inputs) {

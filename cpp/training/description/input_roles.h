@@ -4,13 +4,13 @@
 #include <optional>
 #include <string>
 
-#include "formats/onnx.h"
+#include "training/description/survey.h"
 #include "training/model/inputs.h"
 
 namespace ontrain::training {
 
 // Each input's role and batch axis, by its shape, its readers and its name, unless `choices` has them.
-ModelInputs DescribeInputs(const onnx::Model& model, const InputChoices& choices);
+ModelInputs DescribeInputs(const Survey& survey, const InputChoices& choices);
 
 // For the target of an output: the `chosen` one, or the axis that the output shares with the inputs' batch, or 0.
 std::optional<int> BatchAxisOfTarget(const onnx::Graph& graph, const ModelInputs& inputs, const std::string& output,

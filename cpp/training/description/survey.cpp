@@ -25,7 +25,7 @@ std::optional<onnx::Model> InlinedCopy(const onnx::Model& model) {
 }  // namespace
 
 Survey::Survey(const onnx::Model& model)
-    : inlined_(InlinedCopy(model)), graph_(inlined_ ? inlined_->graph : model.graph), index_(graph_) {}
+    : model_(model), inlined_(InlinedCopy(model)), graph_(inlined_ ? inlined_->graph : model.graph), index_(graph_) {}
 
 const StoredTensor* Survey::StoredBehind(std::string value) const {
   for (int step = 0; step < kLongestPath && index_.Constant(value) == nullptr; ++step) {

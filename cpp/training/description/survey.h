@@ -12,7 +12,7 @@ namespace ontrain::training {
 inline constexpr int kLongestPath = 64;
 
 // A model as the rules of this folder read it: indexed, and with its functions opened up. It holds only while the model
-// is not edited.
+// keeps its nodes and names.
 class Survey {
  public:
   explicit Survey(const onnx::Model& model);
@@ -20,6 +20,8 @@ class Survey {
   Survey& operator=(const Survey&) = delete;
   ~Survey() = default;
 
+  // As it was given.
+  [[nodiscard]] const onnx::Model& model() const { return model_; }
   [[nodiscard]] const onnx::Graph& graph() const { return graph_; }
   [[nodiscard]] const onnx::GraphIndex& index() const { return index_; }
 
@@ -35,6 +37,7 @@ class Survey {
   [[nodiscard]] const onnx::Node* ProductBehind(const std::string& value) const;
 
  private:
+  const onnx::Model& model_;
   std::optional<onnx::Model> inlined_;
   const onnx::Graph& graph_;
   onnx::GraphIndex index_;

@@ -29,14 +29,8 @@ bool IsNormalized(const Survey& survey, const std::string& value) {
 }
 
 bool LacksBias(const Survey& survey, const onnx::Node* product) {
-  if (product == nullptr) return false;
-  bool has_weights = false;
-  for (size_t input = 0; input < product->inputs.size(); ++input) {
-    if (product->inputs[input].empty()) continue;
-    if (lowering::RoleOf(*product, input) == Role::kBias) return false;
-    has_weights = has_weights || survey.StoredBehind(product->inputs[input]) != nullptr;
-  }
-  return has_weights;
+  const auto is_stored = [&](const std::string& input) { return survey.StoredBehind(input) != nullptr; };
+  return product != nullptr && !lowering::HasBias(*product) && std::ranges::any_of(product->inputs, is_stored);
 }
 
 Use UseOf(const Survey& survey, const onnx::Reader& reader, bool is_vector) {

@@ -86,12 +86,11 @@ std::optional<std::pair<TensorRole, const char*>> EvidentRole(const TensorPlace&
 
 }  // namespace
 
-std::vector<FileTensor> DescribeTensors(onnx::Model& model, const lowering::Registry& registry,
+std::vector<FileTensor> DescribeTensors(onnx::Model& model, const Survey& survey, const lowering::Registry& registry,
                                         const Names& also_wanted) {
   Names wanted = ScoresBehindDecisions(model.graph);
   wanted.insert(wanted.end(), also_wanted.begin(), also_wanted.end());
   const Uses uses = FindUsesWith(model, registry, wanted);
-  const Survey survey(model);
   const std::optional<onnx::GraphIndex> with_calls =
       model.functions.empty() ? std::nullopt : std::optional(onnx::GraphIndex(model.graph));
 

@@ -7,6 +7,7 @@
 #include "formats/onnx.h"
 #include "lowering/registry.h"
 #include "training/description.h"
+#include "training/description/survey.h"
 
 namespace ontrain::training {
 
@@ -27,7 +28,7 @@ struct FileTensor : TensorInfo {
 
 // All of them, in the file's order. A gradient counts if it comes from an output, from the scores behind one that is a
 // decision, or from a value that is `also_wanted`.
-std::vector<FileTensor> DescribeTensors(onnx::Model& model, const lowering::Registry& registry,
+std::vector<FileTensor> DescribeTensors(onnx::Model& model, const Survey& survey, const lowering::Registry& registry,
                                         const Names& also_wanted = {});
 
 // Writes the roles into the model's metadata, where DescribeTensors finds them.

@@ -6,7 +6,7 @@
 #include "base/error.h"
 #include "formats/hash.h"
 #include "training/description/input_roles.h"
-#include "training/description/output_scores.h"
+#include "training/description/loss_roles.h"
 #include "training/export.h"
 #include "training/front_ends/checked_options.h"
 #include "training/losses/model_losses.h"
@@ -77,8 +77,8 @@ void BlueprintBuilder::DropWeights(onnx::Model& model) const {
   }
 }
 
-ModelForm BlueprintBuilder::FormOf(const std::shared_ptr<const onnx::Model>& model) const {
-  ModelForm form{model, DescribeInputs(*model, input_choices_)};
+ModelForm BlueprintBuilder::FormOf(const std::shared_ptr<const onnx::Model>& model, const Survey& survey) const {
+  ModelForm form{model, DescribeInputs(survey, input_choices_)};
   for (const Loss& loss : losses_) {
     if (loss.rule->targets == TargetKind::kNone) form.own_losses.push_back(loss.OutputIn(*model));
   }
@@ -89,53 +89,12 @@ ModelForm BlueprintBuilder::FormOf(const std::shared_ptr<const onnx::Model>& mod
   return form;
 }
 
-void BlueprintBuilder::DescribeLosses(const onnx::Model& model) {
-  if (losses_.empty()) return;
-  ModelDescription& description = spec().description;
-  const Survey survey(model);
-  for (Loss& loss : losses_) {
-    LossInfo& info = description.losses.emplace_back(LossInfo{loss.OutputIn(model), {}});
-    if (!loss.rule->has_accuracy()) continue;
-    const OutputScores scores(survey, info.output);
-    info.takes = loss.takes =
-        loss.options.takes.value_or(scores.are_probabilities ? Scores::kProbabilities : Scores::kLogits);
-    // The values inside a function cannot be read.
-    if (loss.takes == Scores::kProbabilities && scores.unrounded != info.output &&
-        onnx::NameSource(model.graph).Has(scores.unrounded)) {
-      loss.unrounded_output = scores.unrounded;
-    }
-    if (loss.options.takes || !scores.are_doubtful) continue;
-    description.warnings.push_back(Text("The loss ", loss.rule->name, " takes \"", info.output,
-                                        "\" for logits, but it ",
-                                        "is partly made of probabilities. Name the value to score in the loss's ",
-                                        "`output`, or say what it holds in `takes`."));
-  }
-  spec().objective = std::make_shared<ModelLosses>(losses_);
-}
-
-void BlueprintBuilder::ListInputs() {
-  ModelDescription& description = spec().description;
-  const ModelForm& form = spec().training;
-  const auto find = [](const std::vector<InputInfo>& list, const std::string& name) {
-    return std::find_if(list.begin(), list.end(), [&](const InputInfo& info) { return info.name == name; });
-  };
-  for (const ModelInputs::Input& input : form.inputs.all()) {
-    if (!spec().weights.contains(input.name)) description.inputs.push_back({input.name, input.role, input.batch_axis});
-  }
-  for (const Loss& loss : losses_) {
-    const std::string& target = loss.options.target;
-    if (loss.rule->targets == TargetKind::kNone || form.inputs.Find(target) != nullptr ||
-        find(description.targets, target) != description.targets.end())
-      continue;
-    const std::optional<int64_t> chosen =
-        input_choices_.contains(target) ? input_choices_.at(target).batch_axis : std::nullopt;
-    description.targets.push_back(
-        {target, InputRole::kPlain,
-         BatchAxisOfTarget(form.model->graph, form.inputs, loss.OutputIn(*form.model), chosen)});
-  }
+void BlueprintBuilder::CheckInputChoices() const {
+  const ModelForm& form = blueprint_.spec.training;
+  const std::vector<InputInfo>& targets = blueprint_.spec.description.targets;
   for (const auto& [name, choice] : input_choices_) {
     const ModelInputs::Input* input = form.inputs.Find(name);
-    if (input == nullptr && find(description.targets, name) == description.targets.end()) {
+    if (input == nullptr && std::ranges::find(targets, name, &InputInfo::name) == targets.end()) {
       Fail(ErrorCode::kInvalidArgument, "options.inputs names \"", name, "\", which is none of ",
            Quoted(form.listed_inputs), ".");
     }
@@ -150,9 +109,11 @@ void BlueprintBuilder::SetModels(const std::shared_ptr<const onnx::Model>& train
                                  const std::shared_ptr<const onnx::Model>& inference) {
   TrainingSpec& spec = blueprint_.spec;
   blueprint_.state.weights.added = spec.edits.Settings();
-  DescribeLosses(*training);
-  spec.training = FormOf(training);
-  spec.inference = inference == training ? spec.training : FormOf(inference);
+  const Survey survey(*training);
+  DescribeLosses(survey, losses_, spec.description);
+  if (!losses_.empty()) spec.objective = std::make_shared<ModelLosses>(losses_);
+  spec.training = FormOf(training, survey);
+  spec.inference = inference == training ? spec.training : FormOf(inference, Survey(*inference));
   spec.other_feeds = spec.objective ? spec.objective->TargetNames() : Names{LossOptions().target};
   for (const Loss& loss : losses_) {
     if (loss.rule->targets == TargetKind::kNextTokens) spec.other_feeds.push_back(spec.training.inputs.MaskName());
@@ -160,7 +121,12 @@ void BlueprintBuilder::SetModels(const std::shared_ptr<const onnx::Model>& train
   for (const std::string& target : spec.objective ? spec.objective->TargetNames() : Names()) {
     if (!Contains(spec.training.listed_inputs, target)) spec.training.listed_inputs.push_back(target);
   }
-  ListInputs();
+  for (const ModelInputs::Input& input : spec.training.inputs.all()) {
+    if (!spec.weights.contains(input.name))
+      spec.description.inputs.push_back({input.name, input.role, input.batch_axis});
+  }
+  spec.description.targets = DescribeTargets(*training, spec.training.inputs, losses_, input_choices_);
+  CheckInputChoices();
   spec.inference.listed_outputs = spec.inference.predictions;
   const NameSet unneeded = InputsOfOwnLosses(spec.inference);
   std::erase_if(spec.inference.listed_inputs, [&](const std::string& name) { return unneeded.contains(name); });

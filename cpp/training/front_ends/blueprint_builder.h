@@ -43,9 +43,8 @@ class BlueprintBuilder {
   Blueprint Finish() { return std::move(blueprint_); }
 
  private:
-  [[nodiscard]] ModelForm FormOf(const std::shared_ptr<const onnx::Model>& model) const;
-  void DescribeLosses(const onnx::Model& model);
-  void ListInputs();
+  [[nodiscard]] ModelForm FormOf(const std::shared_ptr<const onnx::Model>& model, const Survey& survey) const;
+  void CheckInputChoices() const;
 
   InputChoices input_choices_;
   std::vector<Loss> losses_;

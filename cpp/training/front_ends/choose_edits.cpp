@@ -46,11 +46,11 @@ std::optional<HeadOptions> ChooseHead(const TrainingOptions& options, const Adde
   return head;
 }
 
-HeadLayout FitHead(const onnx::Model& model, const HeadOptions& head, const TrainingOptions& options,
+HeadLayout FitHead(const Survey& survey, const HeadOptions& head, const TrainingOptions& options,
                    const Weights<Tensor>& saved, ModelDescription& description) {
   const Tensor* trained = options.adapter ? FindTensor(options.adapter->tensors(), kHeadWeight) : nullptr;
   if (saved.added.head && saved.tensors.contains(kHeadWeight)) trained = &saved.tensors.at(kHeadWeight).value;
-  HeadLayout layout = LayOutHead(model, *options.registry, DescribeInputs(model, options.inputs), head, trained);
+  HeadLayout layout = LayOutHead(survey, *options.registry, DescribeInputs(survey, options.inputs), head, trained);
   const Pooling pool = layout.rank > 2 ? ResolvedPooling(head.pool) : Pooling::kNone;
   description.head = {head.from, pool, layout.features, layout.channels_first ? 1 : -1};
   if (layout.is_axis_doubtful) {
@@ -88,7 +88,7 @@ std::vector<ReplacedLayer> ChooseReplaced(const onnx::Model& model, const Traini
   return MatchReplacedLayers(FindLinearLayers(model.graph), earlier, lora);
 }
 
-void PlaceHead(onnx::Model& model, HeadOptions& head, Names& warnings) {
+void FreeNamesOfHead(onnx::Model& model) {
   if (Contains(NamesOf(model.graph.inputs), kHeadOutput)) {
     Fail(ErrorCode::kUnsupported, "The model has an input called \"", kHeadOutput, "\", which is the head's output.");
   }
@@ -98,13 +98,16 @@ void PlaceHead(onnx::Model& model, HeadOptions& head, Names& warnings) {
     if (names.Has(name)) renames.emplace(name, names.Take(Text("base_", name)));
   }
   Rename(model.graph, renames);
+}
+
+void PlaceHead(const Survey& survey, HeadOptions& head, Names& warnings) {
   if (head.from.empty()) {
-    FeatureChoice features = FindFeatures(model);
+    FeatureChoice features = FindFeatures(survey);
     head.from = std::move(features.value);
     if (head.pool == Pooling::kDefault) head.pool = features.pool;
     if (!features.doubt.empty()) warnings.push_back(std::move(features.doubt));
   }
-  RequireValue(model.graph, head.from, "head.from");
+  RequireValue(survey.model().graph, head.from, "head.from");
 }
 
 void RefuseBlockers(const onnx::Model& model, const lowering::Registry& registry, const Names& wanted) {

@@ -12,10 +12,12 @@ namespace ontrain::training {
 
 // The head that the options ask for. What they leave open comes from their adapter, or else from the `saved` layers.
 std::optional<HeadOptions> ChooseHead(const TrainingOptions& options, const AddedLayers& saved);
-// Fills in where it reads, and renames what the file calls by the names of a head's parameters.
-void PlaceHead(onnx::Model& model, HeadOptions& head, Names& warnings);
+// Renames what the file calls by the names of a head's parameters.
+void FreeNamesOfHead(onnx::Model& model);
+// Fills in where the head reads.
+void PlaceHead(const Survey& survey, HeadOptions& head, Names& warnings);
 // That head, fitted to the model and added to the description. Fails if it contradicts the adapter's.
-HeadLayout FitHead(const onnx::Model& model, const HeadOptions& head, const TrainingOptions& options,
+HeadLayout FitHead(const Survey& survey, const HeadOptions& head, const TrainingOptions& options,
                    const Weights<Tensor>& saved, ModelDescription& description);
 // Likewise the LoRA layers. Fails if the model has tensors of their names already.
 std::vector<LoraLayer> ChooseLora(const onnx::Model& model, const TrainingOptions& options, const AddedLayers& saved);

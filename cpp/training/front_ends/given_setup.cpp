@@ -45,7 +45,8 @@ Blueprint FromGivenSetup(onnx::Model model, TrainingOptions options, const HostS
 
   const Names trained = TrainedValues(model, options, std::nullopt);
   RefuseBlockers(model, *options.registry, trained.empty() ? NamesOf(model.graph.outputs) : trained);
-  for (FileTensor& weight : GivenWeights(model, given, DescribeTensors(model, *options.registry, trained))) {
+  for (FileTensor& weight :
+       GivenWeights(model, given, DescribeTensors(model, Survey(model), *options.registry, trained))) {
     spec.description.tensors.push_back(weight);
     builder.AddWeight(std::move(weight), {.is_in_file = false});
   }

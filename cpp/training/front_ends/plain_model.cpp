@@ -51,13 +51,16 @@ void AddNewWeights(BlueprintBuilder& builder, const TrainingOptions& options,
                    const std::vector<ParameterInfo>& chosen) {
   const Edits& edits = builder.spec().edits;
   const Feeds adopted = options.adapter ? edits.ValuesIn(options.adapter->tensors()) : Feeds();
-  std::vector<Tensor> values = edits.InitialValues(*options.seed);
-  auto value = values.begin();
-  auto choice = chosen.begin();
+  const Feeds drawn = edits.InitialValues(*options.seed);
+  NameSet trainable;
+  for (const ParameterInfo& parameter : chosen) {
+    if (parameter.trainable) trainable.insert(parameter.name);
+  }
   for (ParameterInfo& parameter : edits.Parameters()) {
-    parameter.trainable = (choice++)->trainable;
-    if (const Tensor* given = FindTensor(adopted, parameter.name)) *value = WithLeadingRows(*value, *given);
-    builder.AddNewWeight(std::move(parameter), std::move(*value++));
+    parameter.trainable = trainable.contains(parameter.name);
+    Tensor value = *FindTensor(drawn, parameter.name);
+    if (const Tensor* given = FindTensor(adopted, parameter.name)) value = WithLeadingRows(value, *given);
+    builder.AddNewWeight(std::move(parameter), std::move(value));
   }
 }
 
@@ -77,7 +80,9 @@ Blueprint FromPlainModel(onnx::Model model, TrainingOptions options, const HostS
     spec.hash_before_inlining = HashOf(model);
     InlineFunctions(model);
   }
-  if (head) PlaceHead(model, *head, warnings);
+  if (head) FreeNamesOfHead(model);
+  const Survey survey(model);
+  if (head) PlaceHead(survey, *head, warnings);
   const Names trained = TrainedValues(model, options, head ? std::optional(head->from) : std::nullopt);
   Names wanted = NamesOf(model.graph.outputs);
   RefuseBlockers(model, registry, trained.empty() ? wanted : trained);
@@ -99,7 +104,7 @@ Blueprint FromPlainModel(onnx::Model model, TrainingOptions options, const HostS
   Trainable choice = options.trainable;
   if (choice.kind == Trainable::Kind::kDefault)
     choice.kind = spec.edits.empty() ? Trainable::Kind::kAll : Trainable::Kind::kNone;
-  std::vector<FileTensor> tensors = DescribeTensors(model, registry, trained);
+  std::vector<FileTensor> tensors = DescribeTensors(model, survey, registry, trained);
   KeepSavedRoles(tensors, saved, needed);
   ChooseTrainable(tensors, added, choice, options.frozen, model.graph, needed);
   if (choice.kind == Trainable::Kind::kAll && spec.edits.empty() && !spec.is_for_predicting) {
@@ -108,7 +113,7 @@ Blueprint FromPlainModel(onnx::Model model, TrainingOptions options, const HostS
   AddTensors(builder, std::move(tensors), needed, saved.weights);
   builder.DropWeights(model);
   CarryOverConstants(builder, model, saved.weights);
-  if (head) spec.edits.head = FitHead(model, *head, options, saved.weights, spec.description);
+  if (head) spec.edits.head = FitHead(survey, *head, options, saved.weights, spec.description);
   AddNewWeights(builder, options, added);
 
   std::shared_ptr<const onnx::Model> edited = spec.file = std::make_shared<onnx::Model>(std::move(model));

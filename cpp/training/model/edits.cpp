@@ -46,19 +46,25 @@ std::vector<ParameterInfo> Edits::Parameters() const {
   return parameters;
 }
 
-std::vector<Tensor> Edits::InitialValues(uint64_t seed) const {
-  std::vector<Tensor> values;
+Feeds Edits::InitialValues(uint64_t seed) const {
+  Feeds values;
+  const auto draw = [&](const std::string& name, const Shape& shape, int64_t inputs) {
+    values.push_back({name, Uniform(seed, name, shape, inputs)});
+  };
+  const auto zero = [&](const std::string& name, const Shape& shape) {
+    values.push_back({name, Tensor::Zeros(DataType::kFloat32, shape)});
+  };
   for (const LoraLayer& layer : lora) {
-    values.push_back(Uniform(seed, layer.settings.a_name(), layer.a_shape(), layer.base.inputs));
-    values.push_back(Tensor::Zeros(DataType::kFloat32, layer.b_shape()));
+    draw(layer.settings.a_name(), layer.a_shape(), layer.base.inputs);
+    zero(layer.settings.b_name(), layer.b_shape());
   }
   for (const auto& [settings, base, saved_as] : replaced) {
-    values.push_back(Tensor::Zeros(DataType::kFloat32, {base.outputs, base.inputs}));
-    if (settings.bias) values.push_back(Tensor::Zeros(DataType::kFloat32, {base.outputs}));
+    zero(settings.weight_name(), {base.outputs, base.inputs});
+    if (settings.bias) zero(settings.bias_name(), {base.outputs});
   }
   if (head) {
-    values.push_back(Uniform(seed, kHeadWeight, {head->settings.classes, head->features}, head->features));
-    values.push_back(Uniform(seed, kHeadBias, {head->settings.classes}, head->features));
+    draw(kHeadWeight, {head->settings.classes, head->features}, head->features);
+    draw(kHeadBias, {head->settings.classes}, head->features);
   }
   return values;
 }

@@ -22,7 +22,7 @@ struct Edits {
   // of the head.
   [[nodiscard]] std::vector<ParameterInfo> Parameters() const;
   // Their first values, as PEFT and PyTorch draw them. Those of replaced layers always come from elsewhere.
-  [[nodiscard]] std::vector<Tensor> InitialValues(uint64_t seed) const;
+  [[nodiscard]] Feeds InitialValues(uint64_t seed) const;
   // Those of them that an adapter has, under the model's names. Fails if a shape differs, but for a smaller head's.
   [[nodiscard]] Feeds ValuesIn(const Feeds& adapter) const;
   void ApplyTo(onnx::Model& model, LoraForm form) const;

@@ -5,6 +5,7 @@
 
 #include "formats/onnx.h"
 #include "lowering/registry.h"
+#include "training/description/survey.h"
 #include "training/model/inputs.h"
 #include "training/options.h"
 
@@ -34,9 +35,9 @@ struct HeadLayout {
   std::string batch_symbol{};
 };
 
-// `options.from` is filled in. The model's weights need no data. A head that has been trained, with the weight
-// `trained`, keeps its number of features.
-HeadLayout LayOutHead(const onnx::Model& model, const lowering::Registry& registry, const ModelInputs& inputs,
+// `options.from` is a value of the model. The model's weights need no data. A head that has been trained, with the
+// weight `trained`, keeps its number of features.
+HeadLayout LayOutHead(const Survey& survey, const lowering::Registry& registry, const ModelInputs& inputs,
                       HeadOptions options, const Tensor* trained);
 
 // Adds the nodes, and the initializers without data, whose names get the `prefix`.

@@ -152,13 +152,12 @@ Probed ShapeByLayers(const onnx::Model& model, HeadLayout& head, const std::opti
 
 }  // namespace
 
-HeadLayout LayOutHead(const onnx::Model& model, const lowering::Registry& registry, const ModelInputs& inputs,
+HeadLayout LayOutHead(const Survey& survey, const lowering::Registry& registry, const ModelInputs& inputs,
                       HeadOptions options, const Tensor* trained) {
-  RequireValue(model.graph, options.from, "head.from");
+  const onnx::Model& model = survey.model();
   if (options.mask.empty()) options.mask = inputs.MaskName();
   HeadLayout head{.settings = std::move(options), .batch_symbol = inputs.BatchDimension().symbol};
   const std::string& from = head.settings.from;
-  const Survey survey(model);
   const std::optional<FeatureLayout> reader = LayoutForReader(survey, from);
   const std::optional<FeatureLayout> producer = LayoutFromProducer(survey, from);
   const std::optional<FeatureLayout>& layer = reader && reader->count > 0 ? reader : producer;

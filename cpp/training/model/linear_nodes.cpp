@@ -101,7 +101,8 @@ bool IsStored(const std::string& value, const onnx::GraphIndex& index) {
   return index.Constant(InputOf(quantize != nullptr ? *quantize : *node, 0)) != nullptr;
 }
 
-// The operand that a node merely adjusts by a constant.
+// The operand that a node merely adjusts by a constant. Saved adapters' names depend on which layer this leads to, so
+// it must not follow the wider rule of Survey::AdjustedBy.
 const std::string* AdjustedOperand(const onnx::Node& node, const onnx::GraphIndex& index) {
   if (node.inputs.size() != 2) return nullptr;
   if (IsStored(node.inputs[1], index)) return node.inputs.data();

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "lowering/traits.h"
 #include "training/own_properties.h"
 
 namespace ontrain::training {
@@ -28,12 +29,10 @@ bool IsChosenByLastPart(const NameSet& chosen, const std::vector<LinearLayer>& l
          std::none_of(layers.begin(), layers.end(), is_chosen_too);
 }
 
-bool HasBias(const LinearNode& linear, const onnx::GraphIndex& index) {
+bool IsBiased(const LinearNode& linear, const onnx::GraphIndex& index) {
   const std::vector<onnx::Reader>& readers = index.Readers(linear.output);
-  const onnx::Node& node = *index.Producer(linear.output);
-  return (readers.size() == 1 && readers[0].node->op_type == "Add") ||
-         (node.op_type.ends_with("Gemm") && !InputOf(node, 2).empty()) ||
-         (node.op_type == "DynamicQuantizeMatMul" && !InputOf(node, 4).empty());
+  return lowering::HasBias(*index.Producer(linear.output)) ||
+         (readers.size() == 1 && readers[0].node->op_type == "Add");
 }
 
 // The old classifier, if the head computes just what that would with the head's weights.
@@ -47,7 +46,8 @@ std::string ReplacedModule(const HeadLayout& head, const std::vector<LinearLayer
       return other.node.weight != linear.weight && other.module.ends_with(layer.module);
     };
     const bool is_plain = linear.alpha == 1 && linear.outer_factor == 1 && !linear.input_transposed;
-    if (is_plain && HasBias(linear, onnx::GraphIndex(graph)) && std::none_of(layers.begin(), layers.end(), is_confused))
+    if (is_plain && IsBiased(linear, onnx::GraphIndex(graph)) &&
+        std::none_of(layers.begin(), layers.end(), is_confused))
       return layer.module;
   }
   return "";

@@ -8,20 +8,19 @@
 #include "base/error.h"
 #include "lowering/traits.h"
 #include "onnx/node_writer.h"
+#include "training/description/survey.h"
 #include "training/model/names.h"
 #include "training/model/unmerge.h"
 
 namespace ontrain::training {
 namespace {
 
-// Ends a walk in a graph with a cycle.
-constexpr int kLongestWalk = 16;
-
 [[noreturn]] void FailToReplace(const std::string& module, const char* reason) {
   Fail(ErrorCode::kUnsupported, "The adapter's own \"", module, "\" cannot take the place of the model's, ", reason,
        ". Merge the adapter into its model in Python and export that.");
 }
 
+// Unlike Survey::StoredBehind it passes no reshape, which would change the axis that the vector is added along.
 bool IsStoredVector(std::string name, int64_t size, const onnx::GraphIndex& index) {
   const onnx::Node* producer = index.Producer(name);
   if (producer != nullptr && IsOneOf(producer->op_type, "Cast Identity DequantizeLinear")) name = InputOf(*producer, 0);
@@ -30,23 +29,16 @@ bool IsStoredVector(std::string name, int64_t size, const onnx::GraphIndex& inde
          ElementCount(stored->dims) == size;
 }
 
-bool HasBiasInput(const onnx::Node& product) {
-  for (size_t input = 0; input < product.inputs.size(); ++input) {
-    if (!product.inputs[input].empty() && lowering::RoleOf(product, input) == lowering::Role::kBias) return true;
-  }
-  return false;
-}
-
 // The Add that gives a product its bias, as the reader of that product. There may be none although the adapter has a
 // bias, since exporters drop one that is zero.
 std::optional<onnx::Reader> FindOldBias(const LinearNode& linear, const ReplacementSettings& settings,
                                         const onnx::GraphIndex& index) {
-  if (HasBiasInput(*linear.product)) {
+  if (lowering::HasBias(*linear.product)) {
     if (!settings.bias) FailToReplace(settings.module, "which has a bias");
     return {};
   }
   std::string value = linear.output;
-  for (int step = 0; step < kLongestWalk; ++step) {
+  for (int step = 0; step < kLongestPath; ++step) {
     std::vector<onnx::Reader> readers = index.Readers(value);
     std::erase_if(readers, [](const onnx::Reader& reader) { return reader.node->op_type == "Shape"; });
     if (readers.size() != 1 || readers[0].node->outputs.empty()) break;

@@ -13,9 +13,11 @@ Overlay Overlays::For(const LoraAdapter* adapter) {
   edits.lora_prefix = kPrefix;
   edits.head = spec_.edits.head;
   if (const std::optional<HeadOptions>& head = adapter->layers().head) {
-    if (!adapter_head_ || adapter_head_->settings != *head)
-      adapter_head_ = LayOutHead(*spec_.file, *spec_.registry, spec_.inference.inputs, *head,
+    if (!adapter_head_ || adapter_head_->settings != *head) {
+      RequireValue(spec_.file->graph, head->from, "The adapter's head.from");
+      adapter_head_ = LayOutHead(Survey(*spec_.file), *spec_.registry, spec_.inference.inputs, *head,
                                  FindTensor(adapter->tensors(), kHeadWeight));
+    }
     edits.head = adapter_head_;
     edits.head_prefix = kPrefix;
   }
