@@ -46,13 +46,18 @@ LossGraph AddSoftLoss(Draft& draft, const LossRequest& request, const ClassScore
   const Value given = AsMatrix(
       MoveAxis(draft.Argument(request.arguments.values(), DataType::kFloat32, scores.logits.shape()), scores.axis, -1));
   const int64_t classes = rows.dim(1);
-  const Value target = (given * (1 - loss.label_smoothing)) + (loss.label_smoothing / static_cast<double>(classes));
+  const Value smoothed = (given * (1 - loss.label_smoothing)) + (loss.label_smoothing / static_cast<double>(classes));
+  const Value target = Select(IsCounted(given), smoothed, draft.graph().Float(0));
   Value logarithms = LogSoftmax(rows, 1);
   if (loss.per_sample && scores.from_softmax) logarithms = Clamp(logarithms, {.low = std::log(1e-20F)});
   const int64_t count = loss.per_sample && scores.logits.rank() > 1 ? scores.logits.dim(0) : rows.dim(0);
   LossGraph term{{false, scores.logits.shape(), classes, count, rows.dim(0)},
                  WeightedSum(target * ClassWeights(request, classes), logarithms) * -request.scale};
-  if (request.accuracy) term.correct = SumAll(Cast(Equal(BestClasses(rows), BestClasses(given)), DataType::kInt64));
+  term.layout.probability_stride = Product(scores.logits.shape(), scores.axis + 1, scores.logits.rank());
+  if (request.accuracy) {
+    const Value counted = IsCounted(Squeeze(Slice(given, 1, 0, 1), 1));
+    term.correct = SumAll(Cast(And(Equal(BestClasses(rows), BestClasses(given)), counted), DataType::kInt64));
+  }
   if (request.gradient) draft.Seed(term.sum, draft.graph().Float(1));
   return term;
 }

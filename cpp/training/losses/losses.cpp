@@ -40,14 +40,16 @@ LossGraph AddSumOf(Value (*element_loss)(Value, Value, const SettingValues&), Dr
   Value scale = request.scale;
   if (count != y.size() && y.size() > 0) scale = scale * (static_cast<double>(count) / static_cast<double>(y.size()));
   Value losses = element_loss(y, target, loss.settings);
+  if (binary) losses = Select(IsCounted(target), losses, draft.graph().Float(0));
   if (!loss.class_weights.empty()) {
     const int axis = ClassAxis(request);
     losses = MoveAxis(losses, axis, -1) * ClassWeights(request, y.dim(axis));
   }
-  LossGraph added{{.shape = y.shape(), .count = count, .predictions = y.size()}, SumAll(losses) * scale};
+  LossGraph added{{.shape = y.shape(), .count = count, .predictions = y.size(), .probability_stride = binary ? 1 : 0},
+                  SumAll(losses) * scale};
   if (binary && request.accuracy) {
     const Value agrees = Equal(Less(draft.graph().Float(0), y), Less(draft.graph().Float(0.5F), target));
-    added.correct = SumAll(Cast(agrees, DataType::kInt64));
+    added.correct = SumAll(Cast(And(agrees, IsCounted(target)), DataType::kInt64));
   }
   if (request.gradient) draft.Seed(added.sum, draft.graph().Float(1));
   return added;
@@ -123,6 +125,10 @@ int ClassAxis(const LossRequest& request) {
          " of the output \"", request.output_name, "\" ", request.output.shape(), ".");
   }
   return NormalizeAxis(wanted, rank);
+}
+
+Value IsCounted(Value probabilities) {
+  return Not(Equal(probabilities, probabilities.graph().Float(kIgnoredProbability)));
 }
 
 Value ClassWeights(const LossRequest& request, int64_t classes) {

@@ -90,6 +90,8 @@ struct LossGraph {
 // For the rules.
 LossGraph AddCrossEntropy(Draft& draft, const LossRequest& request);
 int ClassAxis(const LossRequest& request);
+// Which of these target probabilities count.
+Value IsCounted(Value probabilities);
 // [classes], or a scalar 1.
 Value ClassWeights(const LossRequest& request, int64_t classes);
 [[noreturn]] void FailOnTargetShape(const LossRequest& request, const std::string& expected);

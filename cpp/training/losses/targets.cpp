@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <span>
 #include <utility>
 
 #include "base/error.h"
@@ -66,6 +67,31 @@ void LayOutLabels(const LossOptions& loss, const TargetLayout& layout, const std
   if (picks) targets.arguments.push_back({layout.arguments.rows(), rows});
 }
 
+// Checks the probabilities, and gives the number of predictions that they leave out.
+int64_t CountIgnored(const LossOptions& loss, const TargetLayout& layout, std::span<const float> values) {
+  // Room for the rounding of a mixture. NaN passes, to be reported like any other that reaches the loss.
+  constexpr float kSlack = 1e-4F;
+  const auto is_outside = [](float value) { return value < -kSlack || value > 1 + kSlack; };
+  if (std::none_of(values.begin(), values.end(), is_outside)) return 0;
+
+  const int64_t classes = std::max<int64_t>(layout.classes, 1);
+  int64_t ignored = 0;
+  for (int64_t i = 0; i < std::ssize(values); ++i) {
+    const bool is_ignored = values[i] == kIgnoredProbability;
+    if (!is_ignored && is_outside(values[i])) {
+      Fail(ErrorCode::kInvalidArgument, "The target \"", loss.target, "\" holds ", values[i],
+           ", but the loss takes probabilities. Scale it to lie from 0 to 1, and use -100 for what is to be ignored.");
+    }
+    const int64_t first_class = i - (i / layout.probability_stride % classes * layout.probability_stride);
+    if (is_ignored != (values[first_class] == kIgnoredProbability)) {
+      Fail(ErrorCode::kInvalidArgument, "The target \"", loss.target,
+           "\" has -100 for only some classes of a prediction. To ignore one, give -100 for all of them.");
+    }
+    ignored += is_ignored ? 1 : 0;
+  }
+  return ignored / classes;
+}
+
 }  // namespace
 
 Targets ReadTargets(const LossOptions& loss, const TargetLayout& layout, const Tensor* target, const Tensor* mask) {
@@ -82,10 +108,13 @@ Targets ReadTargets(const LossOptions& loss, const TargetLayout& layout, const T
   targets.count = static_cast<double>(layout.count);
   targets.predictions = layout.predictions;
   if (target == nullptr) return targets;
-  const bool floats = target->type() == DataType::kFloat32;
-  targets.arguments.push_back({layout.arguments.values(), floats
-                                                              ? target->Reshaped(layout.shape)
-                                                              : Tensor::FromFloats(layout.shape, target->ToFloats())});
+  const Tensor values = target->type() == DataType::kFloat32 ? target->Reshaped(layout.shape)
+                                                             : Tensor::FromFloats(layout.shape, target->ToFloats());
+  if (layout.probability_stride > 0) {
+    targets.predictions -= CountIgnored(loss, layout, values.values<float>());
+    if (!loss.per_sample) targets.count = static_cast<double>(targets.predictions);
+  }
+  targets.arguments.push_back({layout.arguments.values(), values});
   return targets;
 }
 

@@ -11,6 +11,9 @@
 // Checks, counts and lays out the targets of the losses in losses.h.
 namespace ontrain::training {
 
+// Stands in for a probability that does not count. It is not the loss's `ignore_index`, which may be 0 or 1.
+inline constexpr float kIgnoredProbability = -100;
+
 // The names of the arguments that one loss's targets go in.
 struct TargetArguments {
   // Floats, in the layout's shape.
@@ -37,6 +40,8 @@ struct TargetLayout {
   int64_t picked_rows = 0;
   // Each position is scored against the label of the next one.
   bool shifts = false;
+  // If the floats are probabilities, the distance between two of one prediction: of `classes`, or else one, for each.
+  int64_t probability_stride = 0;
   TargetArguments arguments{};
 };
 
