@@ -11,6 +11,8 @@ export interface RuntimeModule {
   /** Absent from the binary without shared memory. */
   PThread: {
     unusedWorkers: ThreadWorker[];
+    /** The workers that run a thread. */
+    pthreads: Record<number, ThreadWorker>;
     loadWasmModuleToWorker(worker: ThreadWorker): Promise<unknown>;
     terminateAllThreads(): void;
   };

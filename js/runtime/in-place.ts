@@ -34,7 +34,12 @@ export async function connectInPlace(script: string): Promise<Connection> {
       toCaller = receive;
     },
     close(crashed) {
-      stop?.(crashed);
+      try {
+        stop?.(crashed);
+      } catch {
+        // A thread had died unnoticed.
+        stop?.(true);
+      }
       // Released objects still refer to this connection, and must not keep the heap alive through it.
       stop = toCore = toCaller = undefined;
     },

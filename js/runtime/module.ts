@@ -3,6 +3,7 @@ import createModule, { type RuntimeModule } from "#glue";
 import { enginePlatform } from "#worker";
 import { messageOf, OntrainError } from "../errors.js";
 import { withDeadline } from "../util/deadline.js";
+import type { ThreadWorker } from "./platform.js";
 
 const MIB = 2 ** 20;
 const PAGE_BYTES = 2 ** 16;
@@ -13,6 +14,7 @@ const SMALLER_MAXIMA = [2048 * MIB, 1024 * MIB];
 /** The heap holds more than tensors: code's data, stacks and graphs. Running out there is harder to recover from. */
 const RESERVED_BYTES = 6 * MIB;
 const THREAD_START_SECONDS = 5;
+const WATCH_MILLISECONDS = 100;
 
 /** The largest memory, up to `wantedBytes`, that the host grants. */
 export function createMemory(wantedBytes: number, shared: boolean): { memory: WebAssembly.Memory; maxBytes: number } {
@@ -38,19 +40,41 @@ export function tensorBudget(heapBytes: number): number {
   return heapBytes - RESERVED_BYTES;
 }
 
+/**
+ * The core reads the clock now and then while it waits for a thread (see wasm/cmake/pthreadpool_spin.h). That is the
+ * only chance to end a wait for one that has died.
+ */
+function watchThreads({ env }: WebAssembly.Imports, threads: () => ThreadWorker[]): void {
+  const readClock = env?.emscripten_get_now as (() => number) | undefined;
+  if (!env || !readClock) return;
+  let checkedAt = 0;
+  env.emscripten_get_now = () => {
+    const now = readClock();
+    if (now - checkedAt < WATCH_MILLISECONDS) return now;
+    checkedAt = now;
+    if (threads().some((thread) => thread.hasDied?.())) throw new WebAssembly.RuntimeError("a thread was stopped");
+    return now;
+  };
+}
+
 export function instantiate(module: WebAssembly.Module, memory: WebAssembly.Memory): Promise<RuntimeModule> {
+  let pool: RuntimeModule["PThread"] | undefined;
   return new Promise((resolve, reject) => {
     createModule({
       wasmMemory: memory,
       // The glue has no way to hear of a failure here, and would wait for ever.
       instantiateWasm(imports, receive) {
+        watchThreads(imports, () => Object.values(pool?.pthreads ?? {}));
         WebAssembly.instantiate(module, imports)
           .then((instance) => {
             receive(instance, module);
           })
           .catch(reject);
       },
-    }).then(resolve, reject);
+    }).then((created) => {
+      pool = created.PThread;
+      resolve(created);
+    }, reject);
   });
 }
 

@@ -13,6 +13,8 @@ export interface ThreadWorker {
   terminate(): unknown;
   /** Lets Node exit while the worker lives. */
   unref?(): void;
+  /** Needs no turn of the event loop, so that a thread that is waiting for this one can ask. */
+  hasDied?(): boolean;
 }
 
 /** What the caller's side needs of its host. */

@@ -66,6 +66,8 @@ export function toFailure(error: unknown): Failure {
   if (error instanceof WebAssembly.RuntimeError) {
     return { code: "RUNTIME", message: `The core crashed (${error.message}).`, fatal: true, cause: error };
   }
+  // What Emscripten throws on the calling thread once another has trapped.
+  if (error === "unwind") return { code: "RUNTIME", message: "The core crashed, in one of its threads.", fatal: true };
   return { code: "RUNTIME", message: messageOf(error), cause: error };
 }
 

@@ -7,6 +7,13 @@ export function startWorker(script: string, name: string): Worker {
   return new Worker(new URL(script), { workerData: name, execArgv: [] });
 }
 
+/** Until the "exit" event, only a worker's load shows that it has stopped. Bun and Deno do not measure it. */
+function hasDied(worker: Worker): boolean {
+  if ("Bun" in globalThis || "Deno" in globalThis) return worker.threadId === -1;
+  const { idle, active } = worker.performance.eventLoopUtilization();
+  return idle < 0 || (idle === 0 && active === 0);
+}
+
 export const enginePlatform: EnginePlatform = {
   portToCaller() {
     const port = parentPort;
@@ -22,6 +29,7 @@ export const enginePlatform: EnginePlatform = {
   },
 
   startThread(script, onError) {
-    return startWorker(script, THREAD_WORKER).on("error", onError);
+    const worker = startWorker(script, THREAD_WORKER).on("error", onError);
+    return Object.assign(worker, { hasDied: () => hasDied(worker) });
   },
 };
