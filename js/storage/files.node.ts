@@ -1,5 +1,4 @@
-import { writeFileSync } from "node:fs";
-import { open, readdir, readFile, realpath, rename, rm, writeFile } from "node:fs/promises";
+import { open, readdir, realpath, rename, rm, writeFile } from "node:fs/promises";
 import { basename, dirname, isAbsolute, join, relative, resolve, sep } from "node:path";
 import { fileURLToPath, pathToFileURL } from "node:url";
 
@@ -7,15 +6,8 @@ import { messageOf, OntrainError } from "../errors.js";
 import { invalid } from "../util/check.js";
 import { uniqueId } from "../util/hash.js";
 import { ignore } from "../util/tasks.js";
-import {
-  type ByteSink,
-  CHUNK_BYTES,
-  type Chunks,
-  type FilePlace,
-  type Files,
-  type Place,
-  type Unlock,
-} from "./place.js";
+import { isRunning, tryLockFile } from "./file-lock.node.js";
+import { type ByteSink, CHUNK_BYTES, type Chunks, type FilePlace, type Files, type Place } from "./place.js";
 
 function systemCode(error: unknown): string | undefined {
   return error instanceof Error && "syscall" in error ? (error as NodeJS.ErrnoException).code : undefined;
@@ -72,14 +64,6 @@ async function read(path: string, sink: ByteSink): Promise<void> {
   }
 }
 
-function isRunning(pid: number): boolean {
-  try {
-    return pid > 0 && process.kill(pid, 0);
-  } catch (error) {
-    return systemCode(error) === "EPERM";
-  }
-}
-
 /** Removes the partial files of saves whose process died. */
 async function sweep(path: string): Promise<void> {
   const prefix = `${basename(path)}.`;
@@ -115,32 +99,6 @@ async function write(link: string, chunks: Chunks): Promise<void> {
   await syncFolder(dirname(path)).catch(ignore);
 }
 
-/** A restarted container reuses its process id, so a lock also says when its process started. */
-function isHeld(lockText: string): boolean {
-  const [pid = 0, startedAt = 0] = lockText.split(" ").map(Number);
-  return pid === process.pid ? Math.abs(startedAt - processStart()) < 1000 : isRunning(pid);
-}
-
-function processStart(): number {
-  return Math.round(Number(process.hrtime.bigint()) / 1e6 - process.uptime() * 1000);
-}
-
-async function tryLock(path: string): Promise<Unlock | undefined> {
-  const lock = `${path}.lock`;
-  for (let tries = 0; tries < 2; tries++) {
-    try {
-      // Synchronous, so that no other fit of this thread finds the file still empty.
-      writeFileSync(lock, `${String(process.pid)} ${String(processStart())}`, { flag: "wx" });
-      return () => rm(lock, { force: true });
-    } catch (error) {
-      if (systemCode(error) !== "EEXIST") throw error;
-    }
-    if (isHeld(await readFile(lock, "utf8").catch(() => ""))) break;
-    await rm(lock, { force: true });
-  }
-  return undefined;
-}
-
 function contains(folder: string, path: string): boolean {
   const route = relative(folder, path);
   return route.split(sep)[0] !== ".." && !isAbsolute(route);
@@ -160,6 +118,6 @@ export const files: Files = {
   read: (path, sink) => attempt("read", path, read(path, sink)),
   write: (path, chunks) => attempt("write", path, write(path, chunks)),
   remove: (path) => attempt("remove", path, rm(path, { force: true })),
-  tryLock: (path) => attempt("write", path, tryLock(path)),
+  tryLock: (path) => attempt("write", path, Promise.resolve(`${path}.lock`).then(tryLockFile)),
   beside: (path, segments) => attempt("read", join(dirname(path), ...segments), beside(path, segments)),
 };

@@ -5,6 +5,7 @@ import { type DBSchema, type IDBPDatabase, type IDBPTransaction, openDB } from "
 
 import { messageOf, OntrainError } from "../errors.js";
 import { classOf } from "../util/check.js";
+import { within } from "../util/deadline.js";
 import { Hash, uniqueId } from "../util/hash.js";
 import { ignore } from "../util/tasks.js";
 import { heldLocks, tryLock } from "./locks.js";
@@ -41,12 +42,54 @@ type Update = IDBPTransaction<Schema, ["entries", "chunks"], "readwrite">;
 /** Without Web Locks, a save is taken for dead once it is this old. */
 const ABANDONED_AFTER_MILLISECONDS = 60 * 60 * 1000;
 
+/** A request waits without end behind another connection's deletion, upgrade or transaction. */
+const OPEN_SECONDS = 10;
+const REQUEST_SECONDS = 60;
+
 const saveLock = (generation: string): string => `ontrain.save:${generation}`;
 const chunksOf = (generation: string): IDBKeyRange => IDBKeyRange.bound([generation, 0], [generation, Infinity]);
 const checksum = (chunk: Uint8Array): string => new Hash().update(chunk).digest();
 
 function isBrowserError(error: unknown): error is DOMException {
   return error instanceof DOMException && error.name !== "AbortError";
+}
+
+function unlessBlocked<T>(request: Promise<T>, seconds = REQUEST_SECONDS): Promise<T> {
+  return within(request, seconds, () => new DOMException(`no answer in ${String(seconds)} seconds`, "TimeoutError"));
+}
+
+const isBlocked = (error: unknown): boolean => error instanceof DOMException && error.name === "TimeoutError";
+
+async function connect(version?: number): Promise<Database> {
+  const opening = openDB<Schema>("ontrain", version, {
+    upgrade(database) {
+      if (!database.objectStoreNames.contains("entries")) database.createObjectStore("entries", { keyPath: "name" });
+      if (!database.objectStoreNames.contains("chunks")) database.createObjectStore("chunks");
+    },
+  });
+  const database = await unlessBlocked(opening, OPEN_SECONDS).catch((error: unknown) => {
+    // The request cannot be withdrawn.
+    opening.then((late) => {
+      late.close();
+    }, ignore);
+    throw error;
+  });
+  if (database.objectStoreNames.contains("entries") && database.objectStoreNames.contains("chunks")) return database;
+  // Other code created it, if only by looking. Stores can be added only by a new version.
+  database.close();
+  return connect(database.version + 1);
+}
+
+function reasonOf(error: DOMException): string {
+  if (error.name === "QuotaExceededError") {
+    return (
+      "this site's storage quota is full. What was saved before is intact. " +
+      "Free space with CheckpointState.remove, or save with includeFrozen: false."
+    );
+  }
+  return isBlocked(error)
+    ? `IndexedDB is blocked (${error.message}). Close other connections to the database "ontrain", in this tab or another.`
+    : `IndexedDB failed (${error.name}: ${messageOf(error)}). Reloading the page may help.`;
 }
 
 /** Opens a connection for one operation: a kept one can be lost while a tab is in the background. */
@@ -56,21 +99,11 @@ async function withDatabase<T>(action: string, work: (database: Database) => Pro
   }
   let database: Database | undefined;
   try {
-    database = await openDB<Schema>("ontrain", 1, {
-      upgrade(created) {
-        created.createObjectStore("entries", { keyPath: "name" });
-        created.createObjectStore("chunks");
-      },
-    });
+    database = await connect();
     return await work(database);
   } catch (cause) {
     if (!(cause instanceof DOMException)) throw cause;
-    const reason =
-      cause.name === "QuotaExceededError"
-        ? "this site's storage quota is full. What was saved before is intact. " +
-          "Free space with CheckpointState.remove, or save with includeFrozen: false."
-        : `IndexedDB failed (${cause.name}: ${messageOf(cause)}). Reloading the page may help.`;
-    throw new OntrainError("STORAGE", `Could not ${action}: ${reason}`, { cause });
+    throw new OntrainError("STORAGE", `Could not ${action}: ${reasonOf(cause)}`, { cause });
   } finally {
     database?.close();
   }
@@ -79,14 +112,14 @@ async function withDatabase<T>(action: string, work: (database: Database) => Pro
 /** All of `work` is on disk when this resolves, or none of it happened. */
 async function update(database: Database, work: (transaction: Update) => Promise<unknown>): Promise<void> {
   const transaction = database.transaction(["entries", "chunks"], "readwrite", { durability: "strict" });
-  const working = (async () => work(transaction))();
+  const working = unlessBlocked((async () => work(transaction))());
   // A request that throws, unlike one that fails, would let the earlier ones commit.
   working
     .catch(() => {
       transaction.abort();
     })
     .catch(ignore);
-  const outcomes = await Promise.allSettled([working, transaction.done]);
+  const outcomes = await Promise.allSettled([working, unlessBlocked(transaction.done)]);
   const errors = outcomes.flatMap((outcome) => (outcome.status === "rejected" ? [outcome.reason as Error] : []));
   // A failure also aborts the other requests, whose errors say nothing.
   const error = errors.find(isBrowserError) ?? errors[0];
@@ -138,13 +171,14 @@ async function writeGeneration(database: Database, name: string, generation: str
 /** Replaces the entry atomically. */
 export function writeEntry(name: string, chunks: Chunks): Promise<void> {
   return withDatabase(`save ${INDEXEDDB_PREFIX}${name}`, async (database) => {
-    await sweep(database);
+    await unlessBlocked(sweep(database));
     const generation = `${String(Date.now())}-${uniqueId()}`;
     const unlock = await tryLock(saveLock(generation));
     try {
       await writeGeneration(database, name, generation, chunks);
     } catch (error) {
-      await database.delete("chunks", chunksOf(generation)).catch(ignore);
+      // Otherwise the next save clears them.
+      if (!isBlocked(error)) await unlessBlocked(database.delete("chunks", chunksOf(generation))).catch(ignore);
       throw error;
     } finally {
       await unlock?.();
@@ -158,7 +192,7 @@ export function readEntry(name: string, sink: ByteSink, damaged: (problem: strin
   return withDatabase(`read ${location}`, async (database) => {
     const transaction = database.transaction(["entries", "chunks"]);
     transaction.done.catch(ignore);
-    const entry = await transaction.objectStore("entries").get(name);
+    const entry = await unlessBlocked(transaction.objectStore("entries").get(name));
     if (!entry) {
       throw new OntrainError("NOT_FOUND", `Nothing is saved at ${location}. CheckpointState.list() shows what is.`);
     }
@@ -180,13 +214,13 @@ export function readEntry(name: string, sink: ByteSink, damaged: (problem: strin
 export function removeEntry(name: string): Promise<void> {
   return withDatabase(`remove ${INDEXEDDB_PREFIX}${name}`, async (database) => {
     await update(database, (transaction) => dropEntry(transaction, name));
-    await sweep(database);
+    await unlessBlocked(sweep(database));
   });
 }
 
 /** Sorted by name. Where there is no IndexedDB, nothing is saved in it. */
 export async function listEntries(): Promise<StoredEntry[]> {
   if (typeof indexedDB === "undefined") return [];
-  const entries = await withDatabase("list what is saved", (database) => database.getAll("entries"));
+  const entries = await withDatabase("list what is saved", (database) => unlessBlocked(database.getAll("entries")));
   return entries.map(({ name, bytes, savedAt }) => ({ location: INDEXEDDB_PREFIX + name, bytes, savedAt }));
 }
