@@ -5,7 +5,7 @@ import { move } from "./runtime/protocol.js";
 import { type BodyInfo, BodyReader } from "./storage/http.js";
 import { CHUNK_BYTES, INDEXEDDB_PREFIX, nameOf, type Place, type StoragePlace } from "./storage/place.js";
 import { bytesOf } from "./tensor.js";
-import { classOf, invalid, mismatch } from "./util/check.js";
+import { attached, classOf, invalid, mismatch } from "./util/check.js";
 
 /**
  * A file to read. A string is a URL, `indexeddb://name`, or in Node a path. Bytes are read in pieces, so leave them
@@ -39,11 +39,14 @@ interface Held {
   close?(): void;
 }
 
-function holdBytes(bytes: Uint8Array): Held {
+function holdBytes(bytes: Uint8Array, name: string): Held {
   // A large copy would block the page, and hold the file twice.
   const kept = bytes.length <= CHUNK_BYTES ? bytes.slice() : bytes;
   let at = 0;
-  return { next: () => Promise.resolve(at < kept.length ? kept.subarray(at, (at += CHUNK_BYTES)) : undefined) };
+  const { length } = kept;
+  return {
+    next: () => Promise.resolve(at < length ? attached(kept, name).subarray(at, (at += CHUNK_BYTES)) : undefined),
+  };
 }
 
 /** The sources of one call into the core. */
@@ -77,8 +80,9 @@ export class Sources {
     if (!["Uint8Array", "ArrayBuffer", "SharedArrayBuffer"].includes(kind)) {
       throw mismatch(name, "a URL, a path, a Uint8Array, an ArrayBuffer, a Blob or a Response", value);
     }
+    attached(value as Uint8Array | ArrayBuffer, name);
     const bytes = ArrayBuffer.isView(value) ? bytesOf(value) : new Uint8Array(value as ArrayBuffer);
-    return this.#hold(holdBytes(bytes), { name, size: bytes.length, exact: true });
+    return this.#hold(holdBytes(bytes, name), { name, size: bytes.length, exact: true });
   };
 
   readonly pull: Pull = async (index) => {

@@ -1,4 +1,14 @@
-import { arrayOf, classOf, integerFrom, invalid, mapValues, mismatch, oneOf, recordOf } from "./util/check.js";
+import {
+  arrayOf,
+  attached,
+  classOf,
+  integerFrom,
+  invalid,
+  mapValues,
+  mismatch,
+  oneOf,
+  recordOf,
+} from "./util/check.js";
 import { uninitializedBytes } from "./util/spare-buffers.js";
 
 /** The element types of tensors. `bool` is stored as one byte, 0 or 1. */
@@ -74,6 +84,7 @@ export function tensor(
 ): Tensor {
   const natural = Array.isArray(data) ? typeOfElement(data[0]) : ARRAY_TYPES[classOf(data)]?.held;
   if (!natural) throw mismatch("data", "a typed array or a flat array of numbers", data);
+  if (ArrayBuffer.isView(data)) attached(data, "data");
   const chosen = checkType(type ?? natural, "type");
   const shape = checkShape(dims ?? [data.length], data.length, "the tensor");
   return { type: chosen, data: convert(data, chosen, "data"), dims: shape };
@@ -123,7 +134,7 @@ export function checkTensor(value: unknown, name: string): Tensor {
     const expected = ARRAY_OF[checkType(type, `${name}.type`)].name;
     throw mismatch(`${name}.data`, `of class ${expected}, since its type is ${type}`, data);
   }
-  const elements = data as TypedArray;
+  const elements = attached(data as TypedArray, name);
   const shape = checkShape(dims, elements.length, name);
   if (type === "bool" || type === array.held) return { type, data: elements, dims: shape };
   return { type: array.held, data: convert(elements, array.held, `${name}.data`), dims: shape };

@@ -17,7 +17,7 @@ int64_t ElementCount(const Shape& shape) {
     count *= std::clamp<int64_t>(dim, 1, limits::kTensorElements + 1);
     if (count > limits::kTensorElements) {
       Fail(ErrorCode::kUnsupported, "The shape ", shape, " is past the limit of ", limits::kTensorElements,
-           " elements in one tensor.");
+           " elements in one tensor. If it grows with the batch, use a smaller batchSize, and accumulate.");
     }
   }
   return empty ? 0 : count;

@@ -39,7 +39,8 @@ int64_t ByteCount(DataType type, const Shape& shape) {
   const int64_t bytes = ElementCount(shape) * SizeOf(type);
   if (bytes > limits::kTensorBytes) {
     Fail(ErrorCode::kUnsupported, "A ", NameOf(type), " tensor of shape ", shape, " is past the limit of ",
-         limits::kTensorBytes, " bytes in one tensor.");
+         limits::kTensorBytes,
+         " bytes in one tensor. If it grows with the batch, use a smaller batchSize, and accumulate.");
   }
   return bytes;
 }

@@ -1,6 +1,16 @@
 import { type AdapterOptions, checkAdapter } from "../lora-adapter.js";
 import { checkTensor, type Tensor, type TypedArray } from "../tensor.js";
-import { abortSignal, arrayOf, callback, fields, integerFrom, invalid, nonNegative, optional } from "../util/check.js";
+import {
+  abortSignal,
+  arrayOf,
+  attached,
+  callback,
+  fields,
+  integerFrom,
+  invalid,
+  nonNegative,
+  optional,
+} from "../util/check.js";
 
 /** The token ids of one sequence: an array, or a tensor of shape `[length]` or `[1, length]`. */
 export type TokenIds = readonly number[] | readonly bigint[] | TypedArray | Tensor;
@@ -25,7 +35,7 @@ const checkIds = arrayOf((id, name) => integerFrom(0)(typeof id === "bigint" ? N
 
 /** @internal */
 export function checkTokenIds(value: unknown, name: string): number[] {
-  if (ArrayBuffer.isView(value)) return checkIds([...(value as TypedArray)], name);
+  if (ArrayBuffer.isView(value)) return checkIds([...attached(value as TypedArray, name)], name);
   if (typeof value !== "object" || Array.isArray(value)) return checkIds(value, name);
   const { data, dims } = checkTensor(value, name);
   if (dims.slice(0, -1).some((size) => size !== 1)) {

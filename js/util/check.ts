@@ -33,6 +33,16 @@ export function mismatch(name: string, expected: string, value: unknown): Ontrai
   return invalid(`${name} must be ${expected}, but it is ${describe(value)}.`);
 }
 
+/** Refuses bytes whose buffer was transferred. They look empty, until reading them throws a `TypeError`. */
+export function attached<T extends ArrayBufferView | ArrayBufferLike>(value: T, name: string): T {
+  try {
+    if (value.byteLength === 0) new Uint8Array(ArrayBuffer.isView(value) ? value.buffer : value);
+    return value;
+  } catch {
+    throw invalid(`The buffer of ${name} is detached: it was transferred, as to a worker. Keep a copy to give here.`);
+  }
+}
+
 /** A check from a test. `expected` completes "… must be". */
 export function satisfying<T>(expected: string, test: (value: unknown) => value is T): Check<T> {
   return (value, name) => {
