@@ -1,4 +1,5 @@
 import { Provenance } from "./fit/provenance.js";
+import { stoppingFits } from "./fit/running.js";
 import { asyncDispose, Handle, type CallContext, newContext } from "./handle.js";
 import type { PropertyValue, SaveContents } from "./messages.js";
 import { currentRuntime } from "./runtime/index.js";
@@ -90,7 +91,10 @@ export class CheckpointState implements AsyncDisposable {
 
   /** Deletes what is saved at `indexeddb://name` or, in Node, in a file. It does nothing if there is nothing. */
   static async remove(location: string | URL): Promise<void> {
-    await remove(checkLocation(location, "location"));
+    const place = checkLocation(location, "location");
+    // The last save of an aborted fit would bring it back.
+    await Promise.all(stoppingFits({ place }));
+    await remove(place);
   }
 
   /** The state as an ONNX Runtime checkpoint. */

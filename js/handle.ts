@@ -39,7 +39,7 @@ export class Handle {
     dropped.register(this, { context, id: this.id }, this);
   }
 
-  /** Aborts on `release`, with a `RELEASED` error as its reason. */
+  /** Aborts on `release`, with a `RELEASED` error as its reason. Its listeners can still queue a last task. */
   get released(): AbortSignal {
     return this.#releasing.signal;
   }
@@ -57,17 +57,41 @@ export class Handle {
 
   /** Queues a task behind all earlier ones. */
   run<T>(task: Task<T>): Promise<T> {
-    if (this.released.aborted) return Promise.reject(this.released.reason as Error);
+    if (this.#freed) return Promise.reject(this.released.reason as Error);
     return this.#context.queue.run(() => task(this.#context.runtime, this.id));
+  }
+
+  /**
+   * Does work of many turns. `stopped` aborts with the first of `signal`, a release and the end of the runtime, and
+   * must end any wait for the caller's code.
+   */
+  async span<T>(signal: AbortSignal | undefined, work: (stopped: AbortSignal) => Promise<T>): Promise<T> {
+    const sources = [signal, this.released];
+    for (const source of sources) source?.throwIfAborted();
+    const stopping = new AbortController();
+    const stop = (): void => {
+      stopping.abort(sources.find((source) => source?.aborted)?.reason);
+    };
+    for (const source of sources) source?.addEventListener("abort", stop);
+    const result = work(stopping.signal);
+    this.#context.runtime.attend({ signal, stopping, ended: result.then(ignore, ignore) });
+    try {
+      return await result;
+    } catch (error) {
+      // What stopped it first counts, and not a release that followed.
+      throw stopping.signal.aborted && error === this.released.reason ? stopping.signal.reason : error;
+    } finally {
+      for (const source of sources) source?.removeEventListener("abort", stop);
+    }
   }
 
   /** Earlier calls still run, and later ones reject. */
   release(): Promise<void> {
     if (!this.#freed) {
       dropped?.unregister(this);
-      this.#freed = free(this.#context, this.id);
       const message = `This ${this.#className} has been released, so it cannot be used. Create a new one.`;
       this.#releasing.abort(new OntrainError("RELEASED", message));
+      this.#freed = free(this.#context, this.id);
     }
     return this.#freed;
   }

@@ -160,6 +160,15 @@ export interface StepResult {
   outputs: Record<string, Tensor>;
 }
 
+/** What the core says of a whole step. */
+export interface StepOutcome {
+  loss: number;
+  /** The rate that it used. */
+  learningRate: number;
+  /** Set if all its targets were ignored. */
+  isEmpty?: true;
+}
+
 /** Sums over one batch, which add up across batches. */
 export interface EvaluationSums {
   losses: { sum: number; count: number; weight: number; mean: boolean }[];

@@ -1,6 +1,7 @@
 import { CheckpointState } from "./checkpoint-state.js";
 import { evaluate } from "./fit/evaluate.js";
 import { fit } from "./fit/fit.js";
+import { registerSchedule, warnIfScheduleEnded } from "./fit/schedule.js";
 import { sendStep } from "./fit/step.js";
 import type { Data, EpochResult, EvaluateOptions, Evaluation, FitOptions } from "./fit/types.js";
 import { asyncDispose, type Task } from "./handle.js";
@@ -18,7 +19,7 @@ import { move } from "./runtime/protocol.js";
 import { createSession, type SessionParts } from "./session/create.js";
 import type { ArtifactOptions, OutputOptions, SessionOptions } from "./session/types.js";
 import { buffersOf, checkDims, copyFeeds, type Feeds, type Tensor } from "./tensor.js";
-import { arrayOf, classOf, finite, flag, integer, mismatch, optional } from "./util/check.js";
+import { arrayOf, attached, classOf, finite, flag, integer, mismatch, optional } from "./util/check.js";
 import { oneOf, options as optionsOf, recordOf, text } from "./util/check.js";
 import { ignore } from "./util/tasks.js";
 
@@ -96,7 +97,8 @@ export class TrainingSession implements AsyncDisposable {
 
   /**
    * Trains on `data` for some epochs, and gives the results of all the run's epochs. It queues step by step, so other
-   * calls, those of its callbacks included, run between steps.
+   * calls, those of its callbacks included, run between steps. Its steps take nothing from their `forward`, `backward`
+   * and `trainStep`: no gradients, BatchNorm statistics or random numbers.
    *
    * @throws `NON_FINITE` if the loss or a gradient is not finite. The last checkpoint is then left as it is.
    */
@@ -117,14 +119,20 @@ export class TrainingSession implements AsyncDisposable {
    */
   async step(feeds: Feeds): Promise<{ loss: number }> {
     const batches = [copyFeeds(feeds, "feeds")];
-    const { loss } = await this.#run((runtime, id) => sendStep(runtime, id, batches));
-    return { loss };
+    this.#parts.described.warnOfWrites();
+    return this.#run(async (runtime, id) => {
+      const { loss, learningRate } = await sendStep(runtime, id, batches, false);
+      if (learningRate === 0) await warnIfScheduleEnded(this.#parts, runtime);
+      return { loss };
+    });
   }
 
   /** Runs forward and backward, and adds to the gradients. It gives only the outputs that are asked for. */
   async trainStep(feeds: Feeds, options?: OutputOptions): Promise<StepResult> {
     const [copy, { outputs }] = [takeFeeds(feeds), checkOutputOptions(options, "options")];
-    return this.#run((runtime, id) => runtime.call("trainStep", id, copy, outputs ?? []));
+    return this.#run((runtime, id) =>
+      runtime.call("trainStep", id, copy, outputs ?? [], this.#parts.provenance.fitting),
+    );
   }
 
   /**
@@ -132,8 +140,11 @@ export class TrainingSession implements AsyncDisposable {
    *
    * @throws `NON_FINITE`, having changed nothing, if a gradient is not finite.
    */
-  optimizerStep(): Promise<void> {
-    return this.#run((runtime, id) => runtime.call("optimizerStep", id));
+  async optimizerStep(): Promise<void> {
+    this.#parts.described.warnOfWrites();
+    await this.#run(async (runtime, id) => {
+      if ((await runtime.call("optimizerStep", id)) === 0) await warnIfScheduleEnded(this.#parts, runtime);
+    });
   }
 
   /** Makes the next backward pass overwrite the gradients. */
@@ -175,7 +186,7 @@ export class TrainingSession implements AsyncDisposable {
   /** The first half of a training pass, for a loss that is computed elsewhere. It gives the model's outputs. */
   async forward(feeds: Feeds): Promise<Record<string, Tensor>> {
     const copy = takeFeeds(feeds);
-    return this.#run((runtime, id) => runtime.call("forward", id, copy));
+    return this.#run((runtime, id) => runtime.call("forward", id, copy, this.#parts.provenance.fitting));
   }
 
   /**
@@ -209,8 +220,8 @@ export class TrainingSession implements AsyncDisposable {
 
   /**
    * Makes the rate rise linearly over `warmupSteps`, and then fall linearly to 0 at `totalSteps`. As in ONNX Runtime,
-   * it is `initialRate` until the first `schedulerStep`. Registering again the schedule that a checkpoint restored
-   * keeps its position and rate.
+   * it is `initialRate` until the first `schedulerStep`, and the optimizer's earlier steps count. Registering again the
+   * schedule that a checkpoint restored keeps its position and rate.
    */
   registerLinearLRScheduler(warmupSteps: number, totalSteps: number, initialRate: number): Promise<void> {
     return this.#registerSchedule("registerLinearLRScheduler", warmupSteps, totalSteps, initialRate);
@@ -250,7 +261,7 @@ export class TrainingSession implements AsyncDisposable {
   async fromBuffer(buffer: Float32Array, onlyTrainable?: boolean): Promise<void> {
     if (classOf(buffer) !== "Float32Array") throw mismatch("buffer", "a Float32Array", buffer);
     optional(flag)(onlyTrainable, "onlyTrainable");
-    const copy = buffer.slice();
+    const copy = attached(buffer, "buffer").slice();
     await this.#run((runtime, id) => runtime.call("fromBuffer", id, move(copy, [copy.buffer]), onlyTrainable));
   }
 
@@ -294,7 +305,7 @@ export class TrainingSession implements AsyncDisposable {
 
   /**
    * Frees the session once the earlier calls have run. Later calls, and a running `fit`, reject with `RELEASED`.
-   * Releasing twice is harmless.
+   * A `fit` that has been aborted saves first. Releasing twice is harmless.
    */
   async release(): Promise<void> {
     await this.#parts.handle.release();
@@ -320,6 +331,8 @@ export class TrainingSession implements AsyncDisposable {
     integer(warmupSteps, "warmupSteps");
     integer(totalSteps, "totalSteps");
     finite(initialRate, "initialRate");
-    await this.#run((runtime, id) => runtime.call(method, id, warmupSteps, totalSteps, initialRate));
+    await this.#run((runtime, id) =>
+      registerSchedule(this.#parts, runtime, () => runtime.call(method, id, warmupSteps, totalSteps, initialRate)),
+    );
   }
 }

@@ -223,7 +223,7 @@ Pending<std::shared_ptr<TrainingSession>> TrainingSession::BeginCreate(Artifacts
 Pending<StepResult> TrainingSession::BeginTrainStep(const Feeds& feeds, const TrainStepOptions& options) {
   parts_->RequireWeights();
   return parts_->FreeingArenaOnFailure(
-      [&] { return parts_->trainer.TrainStep(feeds, options.outputs, options.target_totals); });
+      [&] { return parts_->trainer.TrainStep(feeds, options.outputs, options.target_totals, options.aside); });
 }
 
 Pending<void> TrainingSession::BeginOptimizerStep() {
@@ -249,11 +249,17 @@ Pending<std::string> TrainingSession::BeginFindNonFinite(std::span<const Feeds> 
   return parts_->FreeingArenaOnFailure([&] { return parts_->trainer.FindNonFinite(batches); });
 }
 
+bool TrainingSession::StepCountedTargets() const { return parts_->trainer.counted_targets(); }
+
 std::vector<double> TrainingSession::CountTargets(const Feeds& feeds) {
   return training::LossPass(parts_->runner, {.feeds = feeds, .training = true}).Counts();
 }
 
 bool TrainingSession::HasFrozenPart() const { return !parts_->spec->frozen_outputs.empty(); }
+
+bool TrainingSession::IsFrozenPartCostly(const Feeds& feeds) {
+  return HasFrozenPart() && training::IsFrozenPartCostly(parts_->runner, feeds);
+}
 
 Pending<Feeds> TrainingSession::BeginRunFrozenPart(const Feeds& feeds) {
   if (!HasFrozenPart()) return Pending<Feeds>([](backend::Outcome&) { return Feeds(); });
@@ -267,9 +273,9 @@ Pending<Feeds> TrainingSession::BeginRunFrozenPart(const Feeds& feeds) {
   });
 }
 
-Pending<Feeds> TrainingSession::BeginForward(const Feeds& feeds) {
+Pending<Feeds> TrainingSession::BeginForward(const Feeds& feeds, bool aside) {
   parts_->RequireWeights();
-  return parts_->FreeingArenaOnFailure([&] { return parts_->split_pass.Forward(feeds); });
+  return parts_->FreeingArenaOnFailure([&] { return parts_->split_pass.Forward(feeds, aside); });
 }
 
 Pending<Feeds> TrainingSession::BeginBackward(const Feeds& output_gradients, const Names& inputs) {

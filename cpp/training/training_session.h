@@ -31,6 +31,8 @@ struct TrainStepOptions {
   // For one batch of a group: CountTargets summed over the group, which then has the gradient of one large batch.
   // The loss that comes back is this batch's share of the group's.
   std::vector<double> target_totals{};
+  // The pass is no part of a run that is under way: it moves neither BatchNorm's averages nor the random state.
+  bool aside = false;
 };
 
 struct PredictOptions {
@@ -78,15 +80,22 @@ class TrainingSession {
   // non-finite loss, its gradients, BatchNorm updates and random numbers are discarded.
   double Step(std::span<const Feeds> batches);
   double Step(const Feeds& feeds) { return Step({&feeds, 1}); }
+  // Whether the latest Step had any target that is not ignored. If not, its loss of zero says nothing.
+  [[nodiscard]] bool StepCountedTargets() const;
   // What each loss divides by for these feeds.
   std::vector<double> CountTargets(const Feeds& feeds);
   // Whether most of the model is a backbone that training does not change, and that backbone's outputs. Added to the
   // feeds of a later call, they take its place.
   [[nodiscard]] bool HasFrozenPart() const;
   Feeds RunFrozenPart(const Feeds& feeds) { return BeginRunFrozenPart(feeds).Finish(); }
+  // Whether computing those outputs for such a batch costs more than keeping them. It goes by the shapes alone.
+  bool IsFrozenPartCostly(const Feeds& feeds);
 
   // A training pass in two halves. Backward adds to the gradients, and gives those of the inputs that it is asked for.
-  std::vector<NamedTensor> Forward(const Feeds& feeds) { return BeginForward(feeds).Finish(); }
+  // `aside` is as in TrainStepOptions.
+  std::vector<NamedTensor> Forward(const Feeds& feeds, bool aside = false) {
+    return BeginForward(feeds, aside).Finish();
+  }
   std::vector<NamedTensor> Backward(const std::vector<NamedTensor>& output_gradients, const Names& inputs = {}) {
     return BeginBackward(output_gradients, inputs).Finish();
   }
@@ -182,7 +191,7 @@ class TrainingSession {
   // sentence that names the node where it began, or nothing. Step and OptimizerStep add it to their errors.
   Pending<std::string> BeginFindNonFinite(std::span<const Feeds> batches);
   Pending<Feeds> BeginRunFrozenPart(const Feeds& feeds);
-  Pending<Feeds> BeginForward(const Feeds& feeds);
+  Pending<Feeds> BeginForward(const Feeds& feeds, bool aside = false);
   Pending<Feeds> BeginBackward(const Feeds& output_gradients, const Names& inputs = {});
   Pending<StepResult> BeginEvalStep(const Feeds& feeds, const std::optional<Names>& outputs = std::nullopt);
   Pending<EvaluationSums> BeginEvaluate(const Feeds& feeds);

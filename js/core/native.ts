@@ -12,6 +12,7 @@ import type {
   ModelReport,
   SaveContents,
   SessionInfo,
+  StepOutcome,
 } from "../messages.js";
 import type { FileDecoder } from "../storage/source-reader.js";
 import type { Tensor } from "../tensor.js";
@@ -92,11 +93,16 @@ export interface NativeGeneration extends NativeObject {
 export interface NativeSession extends NativeObject {
   info(): SessionInfo;
   checkpointState(): NativeState;
-  step(batches: Named<Tensor>[]): PendingCall<{ loss: number; learningRate: number }>;
+  step(batches: Named<Tensor>[], resetsGradients: boolean): PendingCall<StepOutcome>;
   findNonFinite(batches: Named<Tensor>[]): PendingCall<string>;
-  trainStep(feeds: Named<Tensor>, outputs: string[]): PendingCall<{ loss: number; outputs: Named<Tensor> }>;
+  trainStep(
+    feeds: Named<Tensor>,
+    outputs: string[],
+    aside: boolean,
+  ): PendingCall<{ loss: number; outputs: Named<Tensor> }>;
   evalStep(feeds: Named<Tensor>, outputs: string[] | undefined): PendingCall<{ loss: number; outputs: Named<Tensor> }>;
   runFrozenPart(feeds: Named<Tensor>): PendingCall<Named<Tensor>>;
+  isFrozenPartCostly(feeds: Named<Tensor>): boolean;
   evaluate(feeds: Named<Tensor>): PendingCall<EvaluationSums>;
   predict(
     feeds: Named<Tensor>,
@@ -104,7 +110,7 @@ export interface NativeSession extends NativeObject {
   ): PendingCall<Named<Tensor>>;
   startGeneration(prompt: number[], options: NativeGenerateOptions): NativeGeneration;
   exportAdapter(): PendingCall<NativeAdapter>;
-  forward(feeds: Named<Tensor>): PendingCall<Named<Tensor>>;
+  forward(feeds: Named<Tensor>, aside: boolean): PendingCall<Named<Tensor>>;
   backward(outputGradients: Named<Tensor>, inputs: string[]): PendingCall<Named<Tensor>>;
   optimizerStep(): PendingCall<void>;
   lazyResetGrad(): void;
@@ -118,11 +124,11 @@ export interface NativeSession extends NativeObject {
   toBuffer(onlyTrainable: boolean): PendingCall<Tensor>;
   fromBuffer(buffer: Tensor, onlyTrainable: boolean | undefined): void;
   /** Takes over the tensors of `saved`, or else gives how the session differs from `run`. */
-  restore(saved: NativeState, run: Fingerprints): PendingCall<string[]>;
+  restore(saved: NativeState, run: Fingerprints | undefined): PendingCall<string[] | undefined>;
   makeRoomToRestore(): void;
   makeRoomToUpdate(): boolean;
   fingerprints(): Fingerprints;
-  trainingStatus(): { seed: string; step: number; scheduleHasEnded: boolean };
+  trainingStatus(): { seed: string; step: number; hasSchedule: boolean; scheduleHasEnded: boolean };
   exportModel(options: ExportOptions & { outputs: string[] | undefined }): PendingCall<NativeEncoder>;
   estimateMemory(shapes: Named<number[]>): MemoryEstimate;
   profile(feeds: Named<Tensor>): PendingCall<KernelProfile[]>;

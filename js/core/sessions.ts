@@ -129,19 +129,25 @@ export function sessionMethods(module: NativeModule, objects: Objects) {
       });
     },
 
-    optimizerStep: (id: number) => update(session(id), [], () => session(id).optimizerStep()),
+    /** Gives the rate that it used. */
+    async optimizerStep(id: number): Promise<number> {
+      await update(session(id), [], () => session(id).optimizerStep());
+      return session(id).getLearningRate();
+    },
 
-    async step(id: number, batches: Feeds[]) {
+    async step(id: number, batches: Feeds[], resetsGradients: boolean) {
       const spare = buffersOf(batches).filter(isWorthKeeping);
       const named = batches.map((batch) => entries(batch));
-      const result = await update(session(id), named, () => session(id).step(named));
+      const result = await update(session(id), named, () => session(id).step(named, resetsGradients));
       return move({ ...result, spare }, spare);
     },
 
     runFrozenPart: (id: number, feeds: Feeds) => giveTensors(session(id).runFrozenPart(entries(feeds))),
 
-    trainStep: (id: number, feeds: Feeds, outputs: string[]) =>
-      giveResult(session(id).trainStep(entries(feeds), outputs)),
+    isFrozenPartCostly: (id: number, feeds: Feeds) => session(id).isFrozenPartCostly(entries(feeds)),
+
+    trainStep: (id: number, feeds: Feeds, outputs: string[], aside: boolean) =>
+      giveResult(session(id).trainStep(entries(feeds), outputs, aside)),
 
     evalStep: (id: number, feeds: Feeds, outputs: string[] | undefined) =>
       giveResult(session(id).evalStep(entries(feeds), outputs)),
@@ -151,7 +157,7 @@ export function sessionMethods(module: NativeModule, objects: Objects) {
     predict: (id: number, feeds: Feeds, outputs: string[] | undefined, adapter: AdapterChoice) =>
       giveTensors(session(id).predict(entries(feeds), { outputs, adapter: chooseAdapter(objects, adapter) })),
 
-    forward: (id: number, feeds: Feeds) => giveTensors(session(id).forward(entries(feeds))),
+    forward: (id: number, feeds: Feeds, aside: boolean) => giveTensors(session(id).forward(entries(feeds), aside)),
 
     backward: (id: number, outputGradients: Feeds, inputs: string[]) =>
       giveTensors(session(id).backward(entries(outputGradients), inputs)),
@@ -170,9 +176,9 @@ export function sessionMethods(module: NativeModule, objects: Objects) {
       session(id).fromBuffer({ type: "float32", data, dims: [data.length] }, onlyTrainable);
     },
 
-    async restore(id: number, savedId: number, run: Fingerprints) {
+    async restore(id: number, savedId: number, run: Fingerprints | undefined) {
       const differences = await finish(session(id).restore(objects.get(savedId, "state"), run));
-      return { differences, info: session(id).info() };
+      return { differences: differences ?? [], info: session(id).info() };
     },
 
     exportModel: async (id: number, options: Parameters<NativeSession["exportModel"]>[0]) =>

@@ -1,7 +1,7 @@
 // The two forms of `Data` behind one interface.
 import { CHUNK_BYTES } from "../storage/place.js";
-import { bytesOf, checkFeeds, copyFeeds, type Feeds, type Tensor } from "../tensor.js";
-import { type Check, invalid, isRecord, mismatch } from "../util/check.js";
+import { bytesOf, checkFeeds, copyFeeds, type Feeds } from "../tensor.js";
+import { attached, type Check, invalid, isRecord, mismatch } from "../util/check.js";
 import { hashOfText } from "../util/hash.js";
 import { ignore, Pacer, unlessAborted } from "../util/tasks.js";
 import { inBatches, rowRange, type Rows } from "./rows.js";
@@ -10,12 +10,18 @@ import { permutation } from "./shuffle.js";
 export interface EpochRequest {
   epoch: number;
   batchSize: number;
+  /** As in `inBatches`. */
+  leastRows?: number;
   /** Leaves out so many batches at the start, to resume. */
   skip?: number;
+  /** Hears the hash of a function's first batch, and tells whether it is still the data that `skip` counts. */
+  isSameData?: ((firstBatch: string) => boolean) | undefined;
+  /** Hears that a function ran out of batches while they were being skipped, and how many it had. */
+  onAllSkipped?: (count: number) => void;
   /** Decides the order of array data, which otherwise keeps its own. */
   shuffleKey?: string | undefined;
-  /** End a wait for the caller's batches. */
-  signals: (AbortSignal | undefined)[];
+  /** Ends a wait for the caller's batches. */
+  stopped?: AbortSignal;
 }
 
 export interface Dataset {
@@ -33,6 +39,19 @@ export function checkData(rows: Rows): Check<Dataset> {
     if (isRecord(value)) return new Arrays(checkFeeds(value, name), name, rows);
     throw mismatch(name, "tensors by name, or a function that gives an epoch's batches, such as () => batches", value);
   };
+}
+
+async function hashOfFeeds(feeds: Feeds, name: string): Promise<string> {
+  const tensors = Object.entries(feeds).sort(([a], [b]) => (a < b ? -1 : 1));
+  const hash = hashOfText(JSON.stringify(tensors.map(([key, { type, dims }]) => [key, type, dims])));
+  const pacer = new Pacer();
+  for (const [key, { data }] of tensors) {
+    for (let at = 0; at < attached(data, `"${key}" in ${name}`).byteLength; at += CHUNK_BYTES) {
+      hash.update(bytesOf(data).subarray(at, at + CHUNK_BYTES));
+      await pacer.breathe();
+    }
+  }
+  return hash.digest();
 }
 
 export class Arrays implements Dataset {
@@ -68,32 +87,19 @@ export class Arrays implements Dataset {
     for (const rows of this.rowsOfBatches(request)) yield this.take(rows);
   }
 
-  rowsOfBatches({ batchSize, skip = 0, shuffleKey }: EpochRequest): Iterable<Uint32Array> {
+  rowsOfBatches({ batchSize, leastRows, skip = 0, shuffleKey }: EpochRequest): Iterable<Uint32Array> {
     const order = shuffleKey === undefined ? rowRange(0, this.rows) : permutation(this.rows, shuffleKey);
-    return inBatches(order.subarray(skip * batchSize), batchSize);
+    return inBatches(order.subarray(skip * batchSize), batchSize, leastRows);
   }
 
   take(rows: Uint32Array): Feeds {
-    for (const [key, tensor] of Object.entries(this.#feeds)) this.#stillAttached(tensor, key);
+    for (const [key, { data }] of Object.entries(this.#feeds))
+      if (data.length === 0) attached(data, `"${key}" in ${this.#name}`);
     return this.#layout.take(this.#feeds, rows);
   }
 
-  async fingerprint(): Promise<string> {
-    const tensors = Object.entries(this.#feeds).sort(([a], [b]) => (a < b ? -1 : 1));
-    const hash = hashOfText(JSON.stringify(tensors.map(([key, { type, dims }]) => [key, type, dims])));
-    const pacer = new Pacer();
-    for (const [key, tensor] of tensors) {
-      for (let at = 0; at < tensor.data.byteLength; at += CHUNK_BYTES) {
-        hash.update(bytesOf(this.#stillAttached(tensor, key).data).subarray(at, at + CHUNK_BYTES));
-        await pacer.breathe();
-      }
-    }
-    return hash.digest();
-  }
-
-  #stillAttached(tensor: Tensor, key: string): Tensor {
-    if (tensor.data.length > 0 || tensor.dims.includes(0)) return tensor;
-    throw invalid(`The buffer of "${key}" in ${this.#name} was transferred away while it was being read.`);
+  fingerprint(): Promise<string> {
+    return hashOfFeeds(this.#feeds, this.#name);
   }
 }
 
@@ -106,23 +112,26 @@ class BatchFunction implements Dataset {
     this.#name = name;
   }
 
-  async *batches({ epoch, skip = 0, signals }: EpochRequest): AsyncIterable<Feeds> {
+  async *batches({ epoch, skip = 0, isSameData, onAllSkipped, stopped }: EpochRequest): AsyncIterable<Feeds> {
     const call = `${this.#name}(${String(epoch)})`;
     const iterator = iterate(this.#give(epoch), call);
     const pacer = new Pacer();
     let count = 0;
     try {
       for (;;) {
-        const next = await unlessAborted(iterator.next(), ...signals);
+        const next = await unlessAborted(iterator.next(), stopped);
         if (next.done) break;
+        const name = `batch ${String(count)} of ${call}`;
+        if (count === 0 && isSameData?.(await hashOfFeeds(checkFeeds(next.value, name), name)) === false) skip = 0;
         if (count++ < skip) await pacer.breathe();
-        else yield copyFeeds(next.value, `batch ${String(count - 1)} of ${call}`);
+        else yield copyFeeds(next.value, name);
       }
     } finally {
       // Not awaited: after an abort, the iterator may still be busy with a batch that never comes.
       iterator.return(undefined).catch(ignore);
     }
     if (count === 0) throw invalid(`${call} gave no batches. It must return a fresh iterable each time it is called.`);
+    if (count <= skip) onAllSkipped?.(count);
   }
 
   fingerprint(): Promise<string> {

@@ -1,4 +1,4 @@
-import type { SessionInfo } from "../messages.js";
+import type { ParameterInfo, SessionInfo } from "../messages.js";
 import { Rows } from "./rows.js";
 
 const printed = new Set<string>();
@@ -18,7 +18,9 @@ function deepFreeze<T>(value: T): T {
 /** What the core has said about a session, and the caller's views of it. */
 export class Described {
   #info!: SessionInfo;
-  #parameters!: SessionInfo["parameters"];
+  #parameters: SessionInfo["parameters"] | undefined;
+  /** Its entries as they were handed out, since the caller may sort them. */
+  #given: { copy: ParameterInfo; trainable: boolean }[] = [];
   readonly rows: Rows;
   readonly #onWarning: (message: string) => unknown;
   readonly #heard = new Set<string>();
@@ -35,15 +37,33 @@ export class Described {
 
   /** A copy, which the caller may change. */
   get parameters(): SessionInfo["parameters"] {
+    if (!this.#parameters) {
+      this.#parameters = structuredClone(this.#info.parameters);
+      this.#given = this.#parameters.map((copy) => ({ copy, trainable: copy.trainable }));
+    }
     return this.#parameters;
   }
 
   update(info: SessionInfo): void {
     this.#info = deepFreeze(info);
-    this.#parameters = structuredClone(info.parameters);
-    for (const message of info.description.warnings.filter((each) => !this.#heard.has(each))) {
-      this.#heard.add(message);
-      this.#onWarning(message);
-    }
+    this.#parameters = undefined;
+    for (const message of info.description.warnings) this.warn(message);
+  }
+
+  /** Once for each message. */
+  warn(message: string): void {
+    if (this.#heard.has(message)) return;
+    this.#heard.add(message);
+    this.#onWarning(message);
+  }
+
+  /** For before training: the caller may think that a change to `parameters` has chosen what trains. */
+  warnOfWrites(): void {
+    const given = this.#given.find(({ copy, trainable }) => copy.trainable !== trainable);
+    if (!given) return;
+    this.warn(
+      `Setting parameters[i].trainable, as for "${given.copy.name}", has no effect. ` +
+        "Choose what trains with the options trainable and frozen.",
+    );
   }
 }

@@ -4,7 +4,7 @@ import { move } from "../runtime/protocol.js";
 import { buffersOf } from "../tensor.js";
 import { checkData, type Dataset, type EpochRequest } from "./data.js";
 import { checkEvaluateOptions } from "./options.js";
-import { chooseBatchSize, type FitSession } from "./fit-session.js";
+import { chooseBatchSize, warnOfArrayOption, type FitSession } from "./fit-session.js";
 import type { Evaluation } from "./types.js";
 
 function add(total: EvaluationSums | undefined, sums: EvaluationSums): EvaluationSums {
@@ -34,9 +34,12 @@ export async function evaluateBatches(
   let total: EvaluationSums | undefined;
   for await (const batch of dataset.batches(request)) {
     for (const piece of described.rows.split(batch)) {
-      for (const signal of request.signals) signal?.throwIfAborted();
+      request.stopped?.throwIfAborted();
       total = add(total, await run((runtime, id) => runtime.call("evaluate", id, move(piece, buffersOf(piece)))));
     }
+  }
+  if (total?.losses.every(({ count }) => count === 0)) {
+    described.warn("Every target of the evaluated data is ignored, so its loss of 0 means nothing. Check the labels.");
   }
   return summarize(total);
 }
@@ -45,15 +48,14 @@ export async function evaluate(session: FitSession, data: unknown, options: unkn
   const { handle } = session;
   handle.released.throwIfAborted();
   const dataset = checkData(session.described.rows)(data, "data");
-  const request = {
-    epoch: 0,
-    batchSize: chooseBatchSize(session, checkEvaluateOptions(options, "options").batchSize, dataset),
-  };
-  // A function may call the session to make its batches, so it cannot run while the queue is held.
-  if (dataset.rows === undefined) {
-    return evaluateBatches(session, dataset, { ...request, signals: [handle.released] }, (task) => handle.run(task));
+  const { batchSize } = checkEvaluateOptions(options, "options");
+  const request = { epoch: 0, batchSize: chooseBatchSize(session, batchSize, dataset) };
+  if (dataset.rows !== undefined) {
+    return handle.run((runtime, id) => evaluateBatches(session, dataset, request, (task) => task(runtime, id)));
   }
-  return handle.run((runtime, id) =>
-    evaluateBatches(session, dataset, { ...request, signals: [] }, (task) => task(runtime, id)),
+  if (batchSize !== undefined) warnOfArrayOption(session, "batchSize");
+  // A function may call the session to make its batches, so it cannot run while the queue is held.
+  return handle.span(undefined, (stopped) =>
+    evaluateBatches(session, dataset, { ...request, stopped }, (task) => handle.run(task)),
   );
 }

@@ -32,3 +32,9 @@ export function chooseBatchSize(
   }
   return batchSize;
 }
+
+export function warnOfArrayOption({ described }: FitSession, option: "batchSize" | "shuffle"): void {
+  described.warn(
+    `${option} has no effect on data from a function, whose batches are taken as they come. Leave it out.`,
+  );
+}

@@ -1,4 +1,7 @@
 // What a frozen backbone makes of an example never changes. So `fit` keeps it, and later epochs run only the rest.
+//
+// The backbone and the rest may round otherwise apart than together. A run's first epoch must not depend on how many
+// follow, since a later `fit` may add some. So it runs them apart for every whole batch, even if nothing is kept.
 import { hasCode } from "../errors.js";
 import { move } from "../runtime/protocol.js";
 import { ARRAY_OF, buffersOf, bytesOf, type Feeds, type Tensor } from "../tensor.js";
@@ -40,6 +43,10 @@ class CachedArrays implements Dataset {
   readonly #arrays: Arrays;
   readonly #session: FitSession;
   readonly #budget: { bytes: number };
+  /** Whether there is more than one epoch. */
+  readonly #repeats: boolean;
+  /** Whether the backbone is run apart at all. Undefined until the first batch. */
+  #isApart: boolean | undefined;
   /** Undefined until the first batch, and null if nothing is kept. */
   #outputs: Feeds | null | undefined;
   /** For each row, the `Provenance.edits` at which its outputs were computed. */
@@ -47,11 +54,12 @@ class CachedArrays implements Dataset {
   /** For each row, its hash when last seen, since a callback may change the arrays, as augmentation does. */
   readonly #hashes: Uint32Array;
 
-  constructor(arrays: Arrays, session: FitSession, budget: { bytes: number }) {
+  constructor(arrays: Arrays, session: FitSession, budget: { bytes: number }, repeats: boolean) {
     this.rows = arrays.rows;
     this.#arrays = arrays;
     this.#session = session;
     this.#budget = budget;
+    this.#repeats = repeats;
     this.#computedAt = new Float64Array(arrays.rows).fill(-1);
     this.#hashes = new Uint32Array(arrays.rows);
   }
@@ -61,20 +69,43 @@ class CachedArrays implements Dataset {
     for (const rows of this.#arrays.rowsOfBatches(request)) {
       const batch = this.#arrays.take(rows);
       try {
-        if (this.#outputs === undefined) await this.#start(size);
-        if (this.#outputs) this.#forgetChanged(rows, batch);
-        for (const piece of this.#outputs ? inBatches(rows, size) : []) await this.#fill(piece, size);
+        this.#isApart ??= await this.#isCostly(size);
+        if (this.#isApart) Object.assign(batch, await this.#frozenOutputs(rows, batch, size, request.epoch));
       } catch (error) {
         if (hasCode(error, "RELEASED") || hasCode(error, "RUNTIME")) throw error;
         // The step itself will report a fault of the data, and may fit where the cache did not.
+        this.#isApart = false;
         this.#outputs = null;
       }
-      yield { ...batch, ...mapValues(this.#outputs ?? {}, (kept) => takeRows(kept, rows)) };
+      yield batch;
     }
   }
 
   fingerprint(): Promise<string> {
     return this.#arrays.fingerprint();
+  }
+
+  #isCostly(size: number): Promise<boolean> {
+    const feeds = this.#arrays.take(rowRange(0, size));
+    return this.#session.handle.run((runtime, id) =>
+      runtime.call("isFrozenPartCostly", id, move(feeds, buffersOf(feeds))),
+    );
+  }
+
+  /** Gives none where the step is to run the whole model. */
+  async #frozenOutputs(rows: Uint32Array, batch: Feeds, size: number, epoch: number): Promise<Feeds> {
+    // A model that takes one row at a time needs the cache to put a batch together.
+    if (this.#outputs === undefined && (this.#repeats || size === 1)) await this.#start(size);
+    if (this.#outputs) {
+      this.#forgetChanged(rows, batch);
+      for (const piece of inBatches(rows, size)) await this.#fill(piece, size);
+    }
+    if (epoch === 0 && rows.length % size !== 0) return {};
+    if (this.#outputs) return mapValues(this.#outputs, (kept) => takeRows(kept, rows));
+    if (epoch > 0 || size === 1) return {};
+    const computed = await this.#compute(rows);
+    this.#isApart = Object.values(computed).every(({ dims }) => dims[0] === size);
+    return this.#isApart ? computed : {};
   }
 
   #compute(rows: Uint32Array): Promise<Feeds> {
@@ -129,14 +160,14 @@ class CachedArrays implements Dataset {
   }
 }
 
-/** Gives a function that adds a cache to array data, for a `fit` of several epochs. */
-export function frozenCaches(session: FitSession): (dataset: Dataset) => Dataset {
+/** Gives a function that adds a cache to array data, where the model allows. */
+export function frozenCaches(session: FitSession, epochs: number): (dataset: Dataset) => Dataset {
   const budget = { bytes: BUDGET_BYTES };
   const { hasFrozenPart, fixedBatchSize = 1 } = session.described.info;
   // Another fixed size cannot be tried on half a batch.
   const possible = hasFrozenPart && fixedBatchSize === 1;
   return (dataset) =>
     possible && dataset instanceof Arrays && dataset.isBatchFirst
-      ? new CachedArrays(dataset, session, budget)
+      ? new CachedArrays(dataset, session, budget, epochs > 1)
       : dataset;
 }

@@ -21,11 +21,16 @@ const seconds = satisfying(
   (value): value is number => typeof value === "number" && value >= 0,
 );
 
+const resumption = satisfying(
+  'true, false or "continue"',
+  (value) => typeof value === "boolean" || value === "continue",
+);
+
 const checkpointFields = fields({
   location: checkLocation,
   everySeconds: withDefault(seconds, 30),
   everySteps: optional(integerFrom(1)),
-  resume: withDefault(flag, true),
+  resume: withDefault(resumption, true),
 });
 
 export type CheckpointSettings = ReturnType<typeof checkpointFields>;
@@ -37,7 +42,7 @@ export const checkFitOptions = (rows: Rows) =>
   options({
     epochs: withDefault(integerFrom(1), 1),
     batchSize: optional(integerFrom(1)),
-    shuffle: withDefault(flag, true),
+    shuffle: optional(flag),
     accumulate: withDefault(integerFrom(1), 1),
     validation: optional(checkData(rows)),
     earlyStopping: optional(fields({ patience: integerFrom(0), restoreBest: withDefault(flag, false) })),

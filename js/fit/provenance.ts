@@ -15,7 +15,7 @@ export class Provenance {
   /** How often the caller has set or trained weights. */
   edits = 0;
   /** "" for the model's own weights, the digest of a loaded checkpoint, or null for weights that the caller set. */
-  #base: string | null;
+  #base: string | null = "";
   #loadedDigest: string | undefined;
   /** How far the weights have been through each run. */
   #reached = new Map<string, number>();
@@ -24,10 +24,14 @@ export class Provenance {
   #changingForFit = false;
 
   constructor(loaded?: LoadedCheckpoint) {
-    this.#base = loaded?.digest ?? "";
-    this.#loadedDigest = loaded?.digest;
-    const run = parseRun(loaded?.run);
-    if (run) this.follow(run);
+    if (loaded) this.load(loaded);
+  }
+
+  /** Notes that the weights are those of this checkpoint. */
+  load(loaded: LoadedCheckpoint): void {
+    this.#base = this.#loadedDigest = loaded.digest;
+    this.run = parseRun(loaded.run);
+    if (this.run) this.follow(this.run);
   }
 
   /** For a copy of the state. While a `fit` runs, it is not known at which step the copy was taken. */

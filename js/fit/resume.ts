@@ -6,13 +6,15 @@ import type { Runtime } from "../runtime/index.js";
 import { noPull } from "../source.js";
 import { nameOf, type StoragePlace } from "../storage/place.js";
 import { invalid } from "../util/check.js";
+import { unlessAborted } from "../util/tasks.js";
+import type { CheckpointSettings } from "./options.js";
 import { differences, parseRun, type Run, type RunSettings } from "./run.js";
 import type { FitSession } from "./fit-session.js";
 
 function waysOut(location: string): string {
   return (
     "To start a new run that replaces it, pass checkpoint: { location, resume: false }. To start one from its " +
-    `weights, create the session with checkpointState: ${JSON.stringify(location)}. Or use another location.`
+    `weights, give a new session resume: "continue", or checkpointState: ${JSON.stringify(location)}. Or use another location.`
   );
 }
 
@@ -31,12 +33,13 @@ async function readLocation(reading: Promise<LoadedCheckpoint>): Promise<LoadedC
 /**
  * Puts the session at the checkpoint with this digest, or else gives how the run there differs from the session.
  * Gives undefined if the location no longer holds that checkpoint. `isAlike` says that it is known not to differ.
+ * Without a `run`, only the tensors have to fit.
  */
 async function restore(
   { handle, provenance, described }: FitSession,
   runtime: Runtime,
   place: StoragePlace,
-  { digest, run, isAlike }: { digest: string; run: Run; isAlike: boolean },
+  { digest, run, isAlike }: { digest: string; run?: Run; isAlike: boolean },
 ): Promise<string[] | undefined> {
   const saved = new Handle(newContext(runtime), "CheckpointState");
   const load = () => readLocation(saved.run((_, id) => runtime.call("loadState", id, place, noPull)));
@@ -48,8 +51,9 @@ async function restore(
       return load();
     });
     if (loaded?.digest !== digest) return undefined;
-    const result = await provenance.forFit(() => runtime.call("restore", handle.id, saved.id, run.settings));
-    if (result.differences.length === 0) provenance.follow(run);
+    const result = await provenance.forFit(() => runtime.call("restore", handle.id, saved.id, run?.settings));
+    if (!run) provenance.load(loaded);
+    else if (result.differences.length === 0) provenance.follow(run);
     described.update(result.info);
     return result.differences;
   } finally {
@@ -64,21 +68,32 @@ async function restore(
 export async function findRun(
   session: FitSession,
   runtime: Runtime,
-  place: StoragePlace,
-  settings: RunSettings,
+  search: { checkpoint: CheckpointSettings; settings: () => Promise<RunSettings>; stopped: AbortSignal },
 ): Promise<Run | undefined> {
   const { provenance } = session;
-  const found = await readLocation(runtime.call("describeCheckpoint", place, noPull));
+  const place = search.checkpoint.location;
+  const continues = search.checkpoint.resume === "continue";
+  // This touches nothing of the session's, so an abort need not wait for storage that is slow or blocked.
+  const found = await readLocation(unlessAborted(runtime.call("describeCheckpoint", place, noPull), search.stopped));
   if (!found) return undefined;
+  const location = nameOf(place);
+  const refuse = (problem: string): Error => invalid(`fit cannot resume ${location}: ${problem}. ${waysOut(location)}`);
+  const weightsWereSet = (): Error =>
+    refuse("this session's weights have been set or trained since it was created, and resuming would discard them");
   const saved = parseRun(found.run);
+  if (continues && !provenance.covers(found, saved)) {
+    if (provenance.origin === null) throw weightsWereSet();
+    const restored = await restore(session, runtime, place, { digest: found.digest, isAlike: true });
+    if (!restored) return findRun(session, runtime, search);
+  }
+
+  const settings = await search.settings();
   if (provenance.covers(found, saved)) {
     const { run, completed } = provenance;
-    const interrupted = run !== undefined && run.id === saved?.id && run.id !== completed;
+    const interrupted = run !== undefined && run.id === saved?.id && (continues ? !run.finished : run.id !== completed);
     return interrupted && (await differences(runtime, run.settings, settings)).length === 0 ? run : undefined;
   }
 
-  const location = nameOf(place);
-  const refuse = (problem: string): Error => invalid(`fit cannot resume ${location}: ${problem}. ${waysOut(location)}`);
   if (!saved) throw refuse("that checkpoint holds no run, since something other than fit saved it last");
   const changes = await differences(runtime, saved.settings, settings);
   const mismatch = (): Error => refuse(`the run saved there had ${changes.join(", and ")}`);
@@ -86,11 +101,7 @@ export async function findRun(
   const { model, trainingGraph, trainable } = settings;
   const others = await differences(runtime, { ...saved.settings, model, trainingGraph, trainable }, settings);
   if (others.length > 0 || (changes.length > 0 && !provenance.leadsTo(saved))) throw mismatch();
-  if (!provenance.leadsTo(saved)) {
-    throw refuse(
-      "this session's weights have been set or trained since it was created, and resuming would discard them",
-    );
-  }
+  if (!provenance.leadsTo(saved)) throw weightsWereSet();
   const isAlike = changes.length === 0;
   const left = await restore(session, runtime, place, { digest: found.digest, run: saved, isAlike }).catch(
     (error: unknown) => {
@@ -98,7 +109,7 @@ export async function findRun(
       throw !isAlike && hasCode(error, "INVALID_CHECKPOINT") ? mismatch() : error;
     },
   );
-  if (!left) return findRun(session, runtime, place, settings);
+  if (!left) return findRun(session, runtime, search);
   if (left.length > 0) throw mismatch();
   return saved;
 }

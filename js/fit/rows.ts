@@ -44,9 +44,11 @@ export function takeRows(tensor: Tensor, rows: Uint32Array, axis = 0): Tensor {
   return { type, data, dims: dims.with(axis, rows.length) };
 }
 
-/** Consecutive parts of `rows`. The last may be shorter. */
-export function* inBatches(rows: Uint32Array, size: number): Iterable<Uint32Array> {
-  for (let first = 0; first < rows.length; first += size) yield rows.subarray(first, first + size);
+/** Consecutive parts of `rows`. The last may be shorter, but fewer than `least` rows join the part before them. */
+export function* inBatches(rows: Uint32Array, size: number, least = 1): Iterable<Uint32Array> {
+  for (let first = 0; first + least <= rows.length; first += size) {
+    yield rows.subarray(first, first + size + least <= rows.length ? first + size : rows.length);
+  }
 }
 
 /** The rows of one model's feeds. */

@@ -5,7 +5,7 @@ import { isRecord } from "../util/check.js";
 import type { EpochResult } from "./types.js";
 
 /** What must stay the same for a run to be resumed, beside the session's fingerprints. */
-interface LoopSettings {
+export interface LoopSettings {
   /** A hash of array data, or "batches". */
   data: string;
   /** A hash or "batches" where early stopping depends on it, else "". */
@@ -19,6 +19,20 @@ interface LoopSettings {
 
 export type RunSettings = Fingerprints & LoopSettings;
 
+/** The epoch in progress. */
+interface EpochProgress {
+  steps: number;
+  /** The samples of the steps that had targets, and the sum of their losses. */
+  samples: number;
+  lossSum: number;
+  /** With `resume: "continue"`, the hash of a function's first batch. */
+  firstBatch?: string;
+}
+
+export function newEpoch(): EpochProgress {
+  return { steps: 0, samples: 0, lossSum: 0 };
+}
+
 export interface Run {
   version: 1;
   id: string;
@@ -31,8 +45,7 @@ export interface Run {
   firstStep: number;
   /** Steps done, in the whole run. */
   step: number;
-  /** The epoch in progress: its steps, its samples, and the sum of their losses. */
-  current: { steps: number; samples: number; lossSum: number };
+  current: EpochProgress;
   history: EpochResult[];
   finished: boolean;
 }
@@ -83,8 +96,11 @@ function monitoredLoss(result: EpochResult): number {
   return (result.validation ?? result).loss;
 }
 
-/** The number of finished epochs after the best one. */
-export function epochsSinceBest({ history }: Run): number {
-  const losses = history.map(monitoredLoss);
-  return losses.length - 1 - losses.indexOf(losses.reduce((a, b) => Math.min(a, b), Infinity));
+/** The best of the finished epochs, given the best of those before the last. */
+export function betterOf(best: EpochResult | undefined, last: EpochResult): EpochResult {
+  return best && monitoredLoss(best) <= monitoredLoss(last) ? best : last;
+}
+
+export function bestEpoch({ history }: Run): EpochResult | undefined {
+  return history.reduce<EpochResult | undefined>(betterOf, undefined);
 }

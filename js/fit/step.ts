@@ -1,3 +1,4 @@
+import type { StepOutcome } from "../messages.js";
 import type { Runtime } from "../runtime/index.js";
 import { move } from "../runtime/protocol.js";
 import { buffersOf, type Feeds } from "../tensor.js";
@@ -8,8 +9,9 @@ export async function sendStep(
   runtime: Runtime,
   id: number,
   batches: Feeds[],
-): Promise<{ loss: number; learningRate: number }> {
-  const { loss, learningRate, spare } = await runtime.call("step", id, move(batches, buffersOf(batches)));
-  keepSpare(spare);
-  return { loss, learningRate };
+  resetsGradients: boolean,
+): Promise<StepOutcome> {
+  const outcome = await runtime.call("step", id, move(batches, buffersOf(batches)), resetsGradients);
+  keepSpare(outcome.spare);
+  return outcome;
 }

@@ -24,7 +24,7 @@ export interface EvaluateOptions {
 export interface EpochResult {
   /** Counted from 0. */
   epoch: number;
-  /** The mean of the epoch's step losses, weighted by their samples. */
+  /** The mean of the epoch's step losses, weighted by their samples. Steps whose targets are all ignored do not count. */
   loss: number;
   /** The result on the validation data, if there is any. */
   validation?: Evaluation;
@@ -64,8 +64,12 @@ export interface CheckpointOptions {
   everySeconds?: number;
   /** Also saves after every so many optimizer steps. */
   everySteps?: number;
-  /** With `false`, starts a new run that replaces whatever is saved there. By default, true. */
-  resume?: boolean;
+  /**
+   * By default true: takes up the saved run, which must have the same settings and data. `"continue"` is for learning
+   * on every visit: it finishes such a run, and otherwise starts a new one from the saved weights and moments. `false`
+   * starts a new run that replaces whatever is saved there.
+   */
+  resume?: boolean | "continue";
 }
 
 /** Ends a run whose validation loss, or without `validation` its training loss, has stopped falling. */
@@ -80,7 +84,7 @@ export interface EarlyStopping {
 export interface FitOptions {
   /** The epochs of the whole run, those before a resume included. By default, 1. */
   epochs?: number;
-  /** The rows of array data in a batch. The last batch of an epoch may be shorter. By default, 32. */
+  /** The rows of array data in a batch. The last batch of an epoch may be shorter, or one row longer where BatchNorm cannot take a row alone. By default, 32. */
   batchSize?: number;
   /** Whether array data is put in a new order for each epoch. By default, true. */
   shuffle?: boolean;
@@ -98,6 +102,6 @@ export interface FitOptions {
   onEpoch?: (result: EpochResult) => unknown;
   /** Called before the first step, if this `fit` takes up an earlier run. */
   onResume?: (event: ResumeEvent) => unknown;
-  /** Finishes the current step and saves; `fit` then rejects with the signal's reason. */
+  /** Finishes the current step and saves, without waiting for a callback; `fit` then rejects with the signal's reason. */
   signal?: AbortSignal;
 }

@@ -52,7 +52,7 @@ export function runtimeInfo(): Promise<RuntimeInfo> {
 
 /**
  * Frees the heap, the worker and the threads. Every session, state and adapter is released, and pending calls reject
- * with `RELEASED`. The next call starts a new runtime.
+ * with `RELEASED`. A `fit` that has been aborted saves first. The next call starts a new runtime.
  */
 export async function shutdown(): Promise<void> {
   await current?.close();

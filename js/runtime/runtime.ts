@@ -11,6 +11,16 @@ export interface RevisionWatcher {
   observe(revision: number): void;
 }
 
+/** Work of many calls, such as a `fit`. Between them it waits for the caller's code, which may never answer. */
+export interface Activity {
+  /** The caller's. Once it has aborted, the work is saving what it has, and a shutdown lets it. */
+  readonly signal: AbortSignal | undefined;
+  /** Aborted when the runtime ends. */
+  readonly stopping: AbortController;
+  /** Never rejects. */
+  readonly ended: Promise<void>;
+}
+
 /** One life of the core, from its start to a shutdown or a crash. The core's handles mean nothing outside it. */
 export class Runtime {
   readonly #launched: Promise<Launched>;
@@ -18,25 +28,27 @@ export class Runtime {
   readonly #life = new AbortController();
   /** By the id of a session or a state. */
   readonly #watchers = new Map<unknown, RevisionWatcher>();
+  readonly #activities = new Set<Activity>();
+  #closing = false;
 
   constructor(options: RuntimeOptions) {
     this.#launched = launch(options, this.#life.signal);
     this.#launched.then(
       ({ client }) => {
-        client.onDeath = ({ message }) => {
+        client.onDeath = (error) => {
           const advice = "Create a new session, from the last checkpoint if there is one.";
-          this.#life.abort(new OntrainError("RELEASED", `This object was lost. ${message} ${advice}`));
+          this.#end(error, new OntrainError("RELEASED", `This object was lost. ${error.message} ${advice}`));
         };
       },
       (error: unknown) => {
-        this.#life.abort(error);
+        this.#end(error);
       },
     );
   }
 
   /** Whether it was shut down, crashed or failed to start. */
   get closed(): boolean {
-    return this.#life.signal.aborted;
+    return this.#closing || this.#life.signal.aborted;
   }
 
   /**
@@ -63,6 +75,12 @@ export class Runtime {
     this.#watchers.delete(id);
   }
 
+  attend(activity: Activity): void {
+    if (this.#life.signal.aborted) activity.stopping.abort(this.#life.signal.reason);
+    this.#activities.add(activity);
+    void activity.ended.then(() => this.#activities.delete(activity));
+  }
+
   async inWorker(): Promise<boolean> {
     return (await this.#launched).info.worker;
   }
@@ -74,9 +92,19 @@ export class Runtime {
 
   async close(): Promise<void> {
     const error = new OntrainError("RELEASED", "shutdown() released this object. Create it again.");
-    this.#life.abort(error);
+    this.#closing = true;
+    for (const { signal, ended } of this.#activities) if (signal?.aborted) await ended;
+    this.#end(error);
     const launched = await this.#launched.catch(() => undefined);
     await launched?.client.close(error);
+    // So that their locks are free by now.
+    for (const { ended } of this.#activities) await ended;
+  }
+
+  /** Work that is under way gets `error`, and later calls `afterwards`. */
+  #end(error: unknown, afterwards = error): void {
+    this.#life.abort(afterwards);
+    for (const { stopping } of this.#activities) stopping.abort(error);
   }
 
   async #send(method: string, args: unknown[]): Promise<unknown> {

@@ -88,7 +88,7 @@ export interface SessionOptions {
   customOps?: readonly (CustomOp | Source)[];
   /** As `setSeed`, for this session alone. */
   seed?: number | bigint;
-  /** Hears of each doubtful decision about the model. By default `console.warn` does, once for each message. */
+  /** Hears of each doubtful decision about the model, and of what has no effect. By default `console.warn` does, once for each message. */
   onWarning?: (message: string) => void;
   /** Called as the files are read. */
   onProgress?: (progress: LoadProgress) => void;

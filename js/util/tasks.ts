@@ -30,21 +30,20 @@ export class Pacer {
   }
 }
 
-/** Settles as `work` does, unless a signal aborts first. Then it rejects with that reason, and `work` is left behind. */
-export async function unlessAborted<T>(work: T | Promise<T>, ...signals: (AbortSignal | undefined)[]): Promise<T> {
+/** Settles as `work` does, unless the signal aborts first. Then it rejects with its reason, and `work` is left behind. */
+export async function unlessAborted<T>(work: T | Promise<T>, signal: AbortSignal | undefined): Promise<T> {
   let check = (): void => undefined;
   const aborted = new Promise<never>((_, reject) => {
     check = () => {
-      const signal = signals.find((candidate) => candidate?.aborted);
-      if (signal) reject(signal.reason as Error);
+      if (signal?.aborted) reject(signal.reason as Error);
     };
   });
-  for (const signal of signals) signal?.addEventListener("abort", check);
+  signal?.addEventListener("abort", check);
   check();
   try {
     return await Promise.race([aborted, work]);
   } finally {
-    for (const signal of signals) signal?.removeEventListener("abort", check);
+    signal?.removeEventListener("abort", check);
   }
 }
 

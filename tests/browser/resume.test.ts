@@ -71,6 +71,28 @@ test("another tab's fit is locked out, until the first tab closes and it takes u
   expect(steps).toEqual([8, 9]);
 });
 
+test("a component that aborts and releases saves, and its next mount takes the run up", async () => {
+  const { page } = await openPage();
+  const outcome = await page.evaluate(async (location) => {
+    const create = () =>
+      ontrain.TrainingSession.create({ model: "/tests/fixtures/basic/mlp.onnx", loss: "crossEntropy" });
+    const data = { input: ontrain.tensor(new Float32Array(80), [4, 20]), labels: ontrain.tensor([0, 1, 2, 3]) };
+    const options = { batchSize: 1, checkpoint: location };
+    const [first, second, controller, steps] = [await create(), await create(), new AbortController(), [] as number[]];
+    let ending!: Promise<unknown>;
+    await new Promise<void>((stuck) => {
+      const onStep = ({ step }: { step: number }) => step === 2 && new Promise(() => stuck());
+      ending = first.fit(data, { ...options, onStep, signal: controller.signal }).catch((error: unknown) => error);
+    });
+    controller.abort("unmounted");
+    void first.release();
+    await second.fit(data, { ...options, onStep: ({ step }) => steps.push(step) });
+    const { held = [] } = await navigator.locks.query();
+    return { reason: await ending, steps, locks: held.filter(({ name }) => name!.startsWith("ontrain.")) };
+  }, checkpoint);
+  expect(outcome).toEqual({ reason: "unmounted", steps: [3, 4], locks: [] });
+});
+
 test("sources of every kind reach the worker, and stay the caller's", async () => {
   const { page } = await openPage();
   const result = await page.evaluate(async () => {

@@ -99,3 +99,71 @@ test("without Web Locks, as over plain HTTP, only the chunks of old saves are cl
   });
   expect(await generationsIn(page)).toBe(2);
 });
+
+test("a database that other code has opened empty gets its stores", async () => {
+  const { page } = await openEquipped();
+  const mark = await page.evaluate(async () => {
+    (await saving.settled(indexedDB.open("ontrain"))).close();
+    await saving.save("indexeddb://a", 1);
+    return saving.load("indexeddb://a");
+  });
+  expect(mark).toBe(1);
+});
+
+test.each(["deletion", "transaction"])(
+  "behind another connection's %s, fit can be aborted, or else fails",
+  async (blocker) => {
+    const { page } = await openPage();
+    await page.clock.install();
+    // The test's clock does not reach into a worker.
+    await page.evaluate(() => ontrain.configure({ worker: false }));
+    await equip(page, 5);
+    const blocked = await page.evaluateHandle(async (kind) => {
+      await saving.save("indexeddb://a", 1);
+      const create = () =>
+        ontrain.TrainingSession.create({ model: "/tests/fixtures/basic/mlp.onnx", loss: "crossEntropy" });
+      const [first, second] = [await create(), await create()];
+      const database = await saving.settled(indexedDB.open("ontrain"));
+      const chunks = database.transaction(["entries", "chunks"], "readwrite").objectStore("chunks");
+      const state = {
+        holds: kind === "transaction",
+        aborted: undefined as unknown,
+        failures: [] as string[],
+        unblock: () => {},
+      };
+      const keepBusy = (): unknown => state.holds && (chunks.count().onsuccess = keepBusy);
+      keepBusy();
+      if (kind === "deletion") indexedDB.deleteDatabase("ontrain");
+      state.unblock = () => {
+        state.holds = false;
+        database.close();
+      };
+
+      const data = { input: ontrain.tensor(new Float32Array(20), [1, 20]), labels: ontrain.tensor([0]) };
+      const checkpoint = "indexeddb://run";
+      const controller = new AbortController();
+      const open = indexedDB.open.bind(indexedDB);
+      indexedDB.open = (...args) => (queueMicrotask(() => controller.abort("aborted")), open(...args));
+      state.aborted = await first.fit(data, { checkpoint, signal: controller.signal }).catch((error: unknown) => error);
+      await first.release();
+      for (const work of [
+        second.fit(data, { checkpoint }),
+        saving.save("indexeddb://a", 2),
+        ontrain.CheckpointState.list(),
+      ]) {
+        work.catch(({ code, message }: OntrainError) => state.failures.push(`${code}: ${message}`));
+      }
+      return state;
+    }, blocker);
+    expect(await blocked.evaluate(({ aborted }) => aborted)).toBe("aborted");
+    const failuresAfterAMinute = () =>
+      page.clock.runFor(60_000).then(() => blocked.evaluate(({ failures }) => failures));
+    await expect
+      .poll(failuresAfterAMinute, { timeout: 30_000 })
+      .toEqual(Array(3).fill(expect.stringMatching(/^STORAGE: .*IndexedDB is blocked/)));
+
+    await blocked.evaluate((state) => state.unblock());
+    expect(await page.evaluate(() => saving.save("indexeddb://a", 3).then(() => saving.load("indexeddb://a")))).toBe(3);
+    expect(await page.evaluate(async () => (await navigator.locks.query()).held)).toEqual([]);
+  },
+);

@@ -20,6 +20,7 @@
 #include "bindings/pending_call.h"
 #include "training/front_ends/checked_options.h"
 #include "training/spec/fingerprints.h"
+#include "training/state/training_state.h"
 
 namespace ontrain::bindings {
 namespace {
@@ -63,10 +64,13 @@ val FromResult(const StepResult& result) {
   return Object({{"loss", val(result.loss)}, {"outputs", FromTensors(result.outputs)}});
 }
 
-val Step(Session& session, const val& batches) {
-  const auto convert = [rate = session.GetLearningRate()](double loss) {
-    return Object({{"loss", val(loss)}, {"learningRate", val(rate)}});
+val Step(Session& session, const val& batches, bool resets_gradients) {
+  const auto convert = [&session, rate = session.GetLearningRate()](double loss) {
+    val result = Object({{"loss", val(loss)}, {"learningRate", val(rate)}});
+    if (!session.StepCountedTargets()) result.set("isEmpty", true);
+    return result;
   };
+  if (resets_gradients) session.LazyResetGrad();
   return Begun([&] { return session.BeginStep(ToVector(batches, ToFeeds)); }, convert);
 }
 
@@ -79,8 +83,9 @@ val OptimizerStep(Session& session) {
   return Begun([&] { return session.BeginOptimizerStep(); });
 }
 
-val TrainStep(Session& session, const val& feeds, const val& outputs) {
-  return Begun([&] { return session.BeginTrainStep(ToFeeds(feeds), {.outputs = ToNames(outputs)}); }, FromResult);
+val TrainStep(Session& session, const val& feeds, const val& outputs, bool aside) {
+  return Begun([&] { return session.BeginTrainStep(ToFeeds(feeds), {.outputs = ToNames(outputs), .aside = aside}); },
+               FromResult);
 }
 
 val EvalStep(Session& session, const val& feeds, const val& outputs) {
@@ -90,6 +95,8 @@ val EvalStep(Session& session, const val& feeds, const val& outputs) {
 val RunFrozenPart(Session& session, const val& feeds) {
   return Begun([&] { return session.BeginRunFrozenPart(ToFeeds(feeds)); }, FromTensors);
 }
+
+bool IsFrozenPartCostly(Session& session, const val& feeds) { return session.IsFrozenPartCostly(ToFeeds(feeds)); }
 
 val FromLossSum(const LossSum& loss) {
   return Object(
@@ -131,8 +138,8 @@ val Advance(Generation& generation) {
   return Begun([&] { return generation.BeginAdvance(); }, convert);
 }
 
-val Forward(Session& session, const val& feeds) {
-  return Begun([&] { return session.BeginForward(ToFeeds(feeds)); }, FromTensors);
+val Forward(Session& session, const val& feeds, bool aside) {
+  return Begun([&] { return session.BeginForward(ToFeeds(feeds), aside); }, FromTensors);
 }
 
 val Backward(Session& session, const val& output_gradients, const val& inputs) {
@@ -184,6 +191,7 @@ Fingerprints ToFingerprints(const val& from) {
 }
 
 val Restore(Session& session, CheckpointState& saved, const val& run) {
+  if (run.isUndefined()) return Begun([&] { return session.BeginRestore(saved); });
   return Begun([&] { return session.BeginRestoreRun(saved, ToFingerprints(run)); }, FromNames);
 }
 
@@ -198,6 +206,7 @@ val ExportAdapter(Session& session) {
 val TrainingStatus(Session& session) {
   return Object({{"seed", val(std::to_string(session.seed()))},
                  {"step", FromInt(session.checkpoint_state()->step())},
+                 {"hasSchedule", val(session.checkpoint_state()->contents().optimizer.current().schedule.has_value())},
                  {"scheduleHasEnded", val(session.ScheduleHasEnded())}});
 }
 
@@ -250,6 +259,7 @@ EMSCRIPTEN_BINDINGS(training_session) {
       .function("findNonFinite", kGuarded<FindNonFinite>)
       .function("trainStep", kGuarded<TrainStep>)
       .function("runFrozenPart", kGuarded<RunFrozenPart>)
+      .function("isFrozenPartCostly", kGuarded<IsFrozenPartCostly>)
       .function("evalStep", kGuarded<EvalStep>)
       .function("evaluate", kGuarded<Evaluate>)
       .function("predict", kGuarded<Predict>)

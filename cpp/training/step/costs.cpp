@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "graph/cost.h"
 #include "onnx/graph_tools.h"
 #include "training/step/loss_pass.h"
 #include "training/step/split_pass.h"
@@ -78,6 +79,23 @@ MemoryEstimate EstimateMemory(Runner& runner, const Feeds& placeholders) {
   estimate.activation_bytes += std::max(step.plan->arena_bytes(), step.update ? step.update->arena_bytes() : 0);
   estimate.total_bytes = estimate.parameter_bytes + estimate.optimizer_bytes + estimate.activation_bytes;
   return estimate;
+}
+
+bool IsFrozenPartCostly(Runner& runner, const Feeds& feeds) {
+  // What keeping the outputs costs, in the time of a multiply-add: a call, and hashing and copying each example.
+  constexpr double kPerBatch = 1e6;
+  constexpr double kPerExample = 3e4;
+  constexpr double kPerByte = 8;
+  const TrainingSpec& spec = runner.spec();
+  Pass pass{.feeds = spec.InputsIn(feeds, spec.training), .training = true};
+  const std::shared_ptr<const CompiledPass> compiled = runner.PrepareValues(pass, spec.frozen_outputs);
+  const Plan& plan = compiled->plan->plan();
+  double gain = -kPerBatch;
+  for (const Instruction& instruction : plan.instructions)
+    gain += TermsPerOutput(instruction) * static_cast<double>(instruction.outputs[0].size());
+  for (const NamedTensor& feed : pass.feeds) gain -= kPerByte * static_cast<double>(BytesOf(feed.tensor));
+  for (const View& output : plan.outputs) gain -= kPerByte * static_cast<double>(ByteCount(output.type, output.shape));
+  return plan.outputs[0].rank() > 0 && gain > kPerExample * static_cast<double>(plan.outputs[0].shape[0]);
 }
 
 backend::Pending<std::vector<KernelTiming>> Profile(Trainer& trainer, const Feeds& feeds) {

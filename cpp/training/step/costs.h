@@ -9,6 +9,7 @@
 namespace ontrain::training {
 
 MemoryEstimate EstimateMemory(Runner& runner, const Feeds& placeholders);
+bool IsFrozenPartCostly(Runner& runner, const Feeds& feeds);
 backend::Pending<std::vector<backend::KernelTiming>> Profile(Trainer& trainer, const Feeds& feeds);
 
 }  // namespace ontrain::training

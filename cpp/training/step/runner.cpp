@@ -69,12 +69,16 @@ int64_t Runner::NumberOf(const Pass& pass) {
   return std::bit_cast<int64_t>(MixKey(inferred_after_, inferences_++));
 }
 
-backend::Pending<Feeds> Runner::Infer(Pass pass, const Names& wanted) {
+std::shared_ptr<const CompiledPass> Runner::PrepareValues(Pass& pass, const Names& wanted) {
   pass.key = PlanKey("values").Add(wanted);
-  const std::shared_ptr<const CompiledPass> compiled = Prepare(pass, [&](Draft& draft, CompiledPass&) {
+  return Prepare(pass, [&](Draft& draft, CompiledPass&) {
     const std::vector<Value> values = draft.Apply(draft.Inputs(), wanted);
     for (size_t i = 0; i < wanted.size(); ++i) draft.Output(wanted[i], values[i]);
   });
+}
+
+backend::Pending<Feeds> Runner::Infer(Pass pass, const Names& wanted) {
+  const std::shared_ptr<const CompiledPass> compiled = PrepareValues(pass, wanted);
   backend::Job job;
   job.Run(Bind(compiled->plan, pass));
   Downloads outputs(job, wanted);

@@ -54,7 +54,8 @@ class Runner {
             }};
   }
 
-  // The `wanted` values of one application of the model.
+  // The `wanted` values of one application of the model: the plan, for which this sets the pass's key, and its run.
+  std::shared_ptr<const CompiledPass> PrepareValues(Pass& pass, const Names& wanted);
   backend::Pending<Feeds> Infer(Pass pass, const Names& wanted);
 
   // After a failure. A large batch whose activations just fitted would otherwise keep the memory that a smaller one

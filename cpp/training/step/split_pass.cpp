@@ -30,12 +30,13 @@ std::shared_ptr<const CompiledPass> SplitPass::Prepare(Runner& runner, Pass& pas
   });
 }
 
-backend::Pending<Feeds> SplitPass::Forward(const Feeds& feeds) {
+backend::Pending<Feeds> SplitPass::Forward(const Feeds& feeds, bool aside) {
   const TrainingSpec& spec = runner_.spec();
   TrainingState& state = runner_.state();
-  Open open{.pass = {.feeds = spec.InputsIn(feeds, spec.training), .training = true, .number = state.progress.passes},
-            .revision = state.revision,
-            .ambiguous = open_ && open_->revision == state.revision};
+  Open open{
+      .pass = {.feeds = spec.InputsIn(feeds, spec.training), .training = true, .number = trainer_.NextNumber(aside)},
+      .revision = state.revision,
+      .ambiguous = open_ && open_->revision == state.revision};
   // Backward reads them, by when the caller may have changed its own.
   for (NamedTensor& feed : open.pass.feeds) feed.tensor = feed.tensor.Clone();
   open.compiled = Prepare(runner_, open.pass, last_request_.value_or(Request{{spec.training.predictions[0]}, {}}));
@@ -47,11 +48,11 @@ backend::Pending<Feeds> SplitPass::Forward(const Feeds& feeds) {
   statistics.Bind(job, run);
   job.Run(std::move(run));
   Downloads outputs(job, spec.training.predictions);
-  statistics.AddCommit(job);
+  if (!aside) statistics.AddCommit(job);
 
-  auto finish = [this, open = std::move(open), outputs = std::move(outputs)](backend::Outcome& outcome) mutable {
+  auto finish = [this, aside, open = std::move(open), outputs = std::move(outputs)](backend::Outcome& outcome) mutable {
     Feeds values = outputs.Take(outcome);
-    ++runner_.state().progress.passes;
+    if (!aside) ++runner_.state().progress.passes;
     open_ = std::move(open);
     return values;
   };

@@ -23,7 +23,7 @@ class SplitPass {
 
   explicit SplitPass(Trainer& trainer) : trainer_(trainer), runner_(trainer.runner()) {}
 
-  backend::Pending<Feeds> Forward(const Feeds& feeds);
+  backend::Pending<Feeds> Forward(const Feeds& feeds, bool aside);
   backend::Pending<Feeds> Backward(const Feeds& output_gradients, const Names& inputs);
 
   // Sets the pass's key.

@@ -1,8 +1,11 @@
 #include "training/step/trainer.h"
 
+#include <algorithm>
+#include <bit>
 #include <utility>
 
 #include "base/error.h"
+#include "base/random.h"
 #include "training/step/diagnosis.h"
 #include "training/step/loss_pass.h"
 #include "training/step/update.h"
@@ -12,7 +15,13 @@ namespace ontrain::training {
 using backend::Outcome;
 using OnFailure = Accumulation::OnFailure;
 
-backend::Pending<StepResult> Trainer::TrainStep(const Feeds& feeds, const Names& outputs, std::vector<double> totals) {
+int64_t Trainer::NextNumber(bool aside) {
+  const int64_t passes = state_.progress.passes;
+  return aside ? std::bit_cast<int64_t>(MixKey(MixKey(passes, "aside"), passes_aside_++)) : passes;
+}
+
+backend::Pending<StepResult> Trainer::TrainStep(const Feeds& feeds, const Names& outputs, std::vector<double> totals,
+                                                bool aside) {
   LossPass pass(runner_, {.feeds = feeds, .training = true, .outputs = outputs});
   const size_t term_count = pass.compiled().terms.size();
   if (totals.empty()) totals = pass.Counts();
@@ -24,19 +33,21 @@ backend::Pending<StepResult> Trainer::TrainStep(const Feeds& feeds, const Names&
   backend::Job job;
   StagedStatistics statistics = StageStatistics();
   Accumulation accumulation(gradients_, *state_.backend);
-  Run run = pass.Bind({.totals = totals, .number = state_.progress.passes});
+  const int64_t number = NextNumber(aside);
+  Run run = pass.Bind({.totals = totals, .number = number});
   statistics.Bind(job, run);
   job.Run(run);
   std::vector<size_t> terms = pass.DownloadTerms(job);
   Downloads values(job, outputs);
   accumulation.AddBackward(job, std::move(run));
-  statistics.AddCommit(job);
+  if (!aside) statistics.AddCommit(job);
 
-  auto finish = [this, accumulation = std::move(accumulation), terms = std::move(terms), values = std::move(values),
-                 batch = feeds](Outcome& outcome) mutable {
+  auto finish = [this, aside, number, accumulation = std::move(accumulation), terms = std::move(terms),
+                 values = std::move(values), batch = feeds](Outcome& outcome) mutable {
     accumulation.Finish(outcome, OnFailure::kRefuse);
     const double loss = SumOfTerms(outcome, terms);
-    gradients_.Remember({std::move(batch), state_.progress.passes++, loss});
+    gradients_.Remember({std::move(batch), number, loss});
+    if (!aside) ++state_.progress.passes;
     return StepResult{loss, values.Take(outcome)};
   };
   return runner_.Submit<StepResult>(std::move(job), std::move(finish));
@@ -63,6 +74,7 @@ backend::Pending<double> Trainer::Step(std::span<const Feeds> batches) {
     totals.resize(counts.size());
     for (size_t i = 0; i < totals.size(); ++i) totals[i] += counts[i];
   }
+  counted_targets_ = std::any_of(totals.begin(), totals.end(), [](double total) { return total > 0; });
 
   backend::Job job;
   StagedStatistics statistics = StageStatistics();

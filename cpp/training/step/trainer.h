@@ -18,10 +18,15 @@ class Trainer {
   explicit Trainer(Runner& runner) : runner_(runner), state_(runner.state()) {}
 
   // As TrainingSession's.
-  backend::Pending<StepResult> TrainStep(const Feeds& feeds, const Names& outputs, std::vector<double> totals);
+  backend::Pending<StepResult> TrainStep(const Feeds& feeds, const Names& outputs, std::vector<double> totals,
+                                         bool aside);
   backend::Pending<void> OptimizerStep();
   backend::Pending<double> Step(std::span<const Feeds> batches);
   backend::Pending<std::string> FindNonFinite(std::span<const Feeds> batches);
+  [[nodiscard]] bool counted_targets() const { return counted_targets_; }
+
+  // The Pass::number of the next training pass. One made aside has random numbers of its own.
+  int64_t NextNumber(bool aside);
 
   [[nodiscard]] Runner& runner() const { return runner_; }
   [[nodiscard]] GradientStore& gradients() { return gradients_; }
@@ -32,6 +37,8 @@ class Trainer {
   TrainingState& state_;
   GradientStore gradients_;
   ByName<backend::Handle> staging_buffers_;
+  uint64_t passes_aside_ = 0;
+  bool counted_targets_ = false;
 };
 
 }  // namespace ontrain::training

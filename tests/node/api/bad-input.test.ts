@@ -1,7 +1,7 @@
-import { CheckpointState, setSeed, TrainingSession } from "ontrain";
+import { CheckpointState, setSeed, tensor, TrainingSession } from "ontrain";
 import { describe, expect, test } from "vitest";
 
-import { floats, int64s, randomFloats } from "../support/index.js";
+import { buildModel, floats, int64s, node, randomFloats } from "../support/index.js";
 import { bitsOf, expectFailure, MLP, mlpData, open, temporary } from "./support.js";
 
 describe("options", () => {
@@ -94,4 +94,38 @@ describe("a bad batch names its fault, and changes nothing", () => {
     for (let round = 0; round < 20_000; round++) await session.getGradient("none").catch(() => undefined);
     expect((await session.step(mlpData(4))).loss).toBeGreaterThan(0);
   });
+});
+
+test("bytes that were transferred away are named, wherever they are given", async () => {
+  const session = await open();
+  const [bytes, data] = [new Uint8Array(8), new Float32Array(20)];
+  structuredClone(null, { transfer: [bytes.buffer, data.buffer] });
+  const calls = [
+    open({ model: bytes }),
+    open({ model: bytes.buffer }),
+    CheckpointState.load(bytes),
+    session.fromBuffer(data),
+    session.predict({ input: { type: "float32", data, dims: [1, 20] } }),
+    session.predict({ input: { type: "float32", data, dims: [0, 20] } }),
+    session.generate(bytes, { maxNewTokens: 1 }),
+    Promise.resolve().then(() => tensor(data)),
+  ];
+  await Promise.all(calls.map((call) => expectFailure(call, "INVALID_ARGUMENT", /is detached/)));
+
+  const large = await (await open({ head: { classes: 100_000 } })).exportModelForInferencing();
+  const loading = open({ model: large });
+  structuredClone(null, { transfer: [large.buffer] });
+  await expectFailure(loading, "INVALID_MODEL", /cut short.*model is detached/);
+});
+
+test.each([30_000, 50_000])("a batch of %i, too large for one tensor, comes with advice", async (rows) => {
+  const model = buildModel({
+    inputs: { input: ["n", 1] },
+    outputs: { logits: ["n", 50_000] },
+    initializers: { w: randomFloats([1, 50_000]) },
+    nodes: [node("MatMul", ["input", "w"], "logits")],
+  });
+  const data = { input: randomFloats([rows, 1]), labels: int64s(new Int32Array(rows)) };
+  const failing = (await open({ model })).fit(data, { batchSize: rows });
+  await expectFailure(failing, "UNSUPPORTED", /smaller batchSize, and accumulate/);
 });

@@ -1,8 +1,8 @@
 import { type Feeds, type StepEvent, tensor } from "ontrain";
 import { describe, expect, test } from "vitest";
 
-import { buildModel, expectClose, floats, int64s, node, randomFloats, sliceRows } from "../support/index.js";
-import { bitsOf, CNN, cnnData, expectFailure, fitUntil, mlpData, open, stepsOfFit } from "./support.js";
+import { buildModel, expectClose, floats, int64s, node, randomFloats, sliceRows, without } from "../support/index.js";
+import { bitsOf, CNN, cnnData, expectFailure, fitUntil, mlpData, open, stepsOfFit, temporary } from "./support.js";
 
 const sgd = { type: "sgd", learningRate: 0.1 } as const;
 
@@ -85,6 +85,32 @@ describe("batches", () => {
     for (let index = 0; index < 6; index++) await byHand.step(cnnData(4, index));
     expect(await bitsOf(fitted)).toBe(await bitsOf(byHand));
     expect(totals).toEqual([undefined, undefined, undefined, 6, 6, 6]);
+  });
+});
+
+describe("one row that is left over", () => {
+  // Its second BatchNorm follows a linear layer.
+  const [model, data] = [CNN, cnnData(9)];
+
+  test("joins the batch before it where BatchNorm cannot take it alone, also after a resume", async () => {
+    const [byHand, resumed, totals] = [await open({ model }), await open({ model }), [] as unknown[]];
+    for (const [start, end] of [
+      [0, 4],
+      [4, 9],
+      [0, 4],
+      [4, 9],
+    ])
+      await byHand.step(sliceRows(data, start!, end!));
+    const options = { epochs: 2, batchSize: 4, shuffle: false, checkpoint: temporary() };
+    await fitUntil(await open({ model }), 2, data, options);
+    await resumed.fit(data, { ...options, onStep: ({ totalSteps }) => totals.push(totalSteps) });
+    expect(await bitsOf(resumed)).toBe(await bitsOf(byHand));
+    expect(totals).toEqual([4, 4]);
+  });
+
+  test("is otherwise a batch of its own, and batches of one that were asked for are still refused", async () => {
+    expect(await stepsOfFit(await open({ model, batchNorm: "frozen" }), data, { batchSize: 4 })).toEqual([1, 2, 3]);
+    await expect((await open({ model })).fit(data, { batchSize: 1 })).rejects.toThrow(/more than one value/);
   });
 });
 
@@ -202,6 +228,41 @@ describe("while fit runs", () => {
     };
     await session.fit(mlpData(3), { batchSize: 1, onStep });
     expect(rates.slice(1)).toEqual([0.5, 0.25]);
+  });
+
+  test("passes of its callbacks and its data function leave no trace in the run", async () => {
+    const [plain, watched] = [await open({ model: CNN }), await open({ model: CNN })];
+    const maps = new Set<string>();
+    const saliency = async (): Promise<void> => {
+      await watched.forward(without(cnnData(8, 9), "labels"));
+      const { input } = await watched.backward({ logits: randomFloats([8, 3], 1, 1e3) }, { inputs: ["input"] });
+      maps.add(input!.data.join());
+    };
+    const batches = [cnnData(4, 1), cnnData(4, 2)];
+    async function* withSaliency(): AsyncIterable<Feeds> {
+      for (const batch of batches) yield await saliency().then(() => batch);
+    }
+    const options = { epochs: 2, validation: cnnData(4, 3) };
+    const onEpoch = () => watched.trainStep(cnnData(4, 9));
+    expect(await watched.fit(withSaliency, { ...options, onStep: saliency, onEpoch })).toEqual(
+      await plain.fit(() => batches, options),
+    );
+    expect(await bitsOf(watched)).toBe(await bitsOf(plain));
+    // Two passes on the same weights still have their own Dropout masks.
+    expect(maps.size).toBe(8);
+  });
+
+  test("an epoch does not go over the results of earlier ones", async () => {
+    const session = await open();
+    let reads = 0;
+    const onEpoch = ({ epoch }: { epoch: number }): void => {
+      const { history } = session.checkpointState.link.provenance.run!;
+      const second = history[1];
+      if (epoch === 1) Object.defineProperty(history, 1, { get: () => (reads++, second) });
+    };
+    await session.fit(mlpData(4), { epochs: 100, earlyStopping: { patience: 100 }, checkpoint: temporary(), onEpoch });
+    // The callback's own reads, the last save and the result.
+    expect(reads).toBe(98 + 2);
   });
 
   test("timers still fire, so that one can abort it", async () => {

@@ -1,5 +1,5 @@
 import { type EpochResult, type Feeds, type FitOptions, type SessionOptions, type TrainingSession } from "ontrain";
-import { expect, onTestFinished, test, vi } from "vitest";
+import { beforeEach, expect, onTestFinished, test, vi } from "vitest";
 
 import { buildModel, expectClose, fixtureModel, int64s, node, type NodeSpec } from "../support/index.js";
 import { randomFloats, sliceRows } from "../support/index.js";
@@ -26,11 +26,24 @@ const acrossRows = (op: string) => [
   node("Sub", ["hidden", "all"], "features"),
 ];
 
-/** Whether the second epoch's steps are fed the backbone's outputs, without its running again. */
-async function usesCache(options: Partial<SessionOptions>, makeData: () => Feeds): Promise<boolean> {
-  const session = await open(options);
-  const calls = await session.checkpointState.handle.run(async (runtime) => vi.spyOn(runtime, "call"));
+/** Listens to the calls that reach the core. Unless `isHonest`, they take even these tiny backbones for costly. */
+async function spyOnCore(isHonest = false) {
+  const runtime = await (await open()).checkpointState.handle.run(async (running) => running);
+  const call = Object.getPrototypeOf(runtime).call.bind(runtime);
+  const calls = vi.spyOn(runtime, "call");
   onTestFinished(() => calls.mockRestore());
+  return calls.mockImplementation((method, ...args) =>
+    method === "isFrozenPartCostly" && !isHonest ? Promise.resolve(true) : call(method, ...args),
+  );
+}
+
+beforeEach(async () => {
+  await spyOnCore();
+});
+
+/** Whether the second epoch's steps are fed the backbone's outputs, without its running again. */
+async function usesCache(options: Partial<SessionOptions>, makeData: () => Feeds, isHonest = false): Promise<boolean> {
+  const [session, calls] = [await open(options), await spyOnCore(isHonest)];
   const onEpoch = ({ epoch }: EpochResult) => epoch === 0 && calls.mockClear();
   await session.fit(makeData(), { epochs: 2, batchSize: 4, onEpoch });
   const sent = JSON.stringify(calls.mock.calls, (_, value) => (ArrayBuffer.isView(value) ? undefined : value));
@@ -110,4 +123,45 @@ test("a cached run resumes to the same bits", async () => {
   await fitUntil(await open(options), 5, data, { ...run, checkpoint });
   await resumed.fit(data, { ...run, checkpoint });
   expect(await bitsOf(resumed)).toBe(await bitsOf(whole));
+});
+
+/** Two frozen layers of this width, and a bias that trains, which the compiler may fuse with the second. */
+function wide(width: number): Partial<SessionOptions> {
+  const model = buildModel({
+    inputs: { input: ["n", 20] },
+    outputs: { logits: ["n", 5] },
+    initializers: {
+      first: randomFloats([20, width], 1),
+      second: randomFloats([width, width], 2, 0.05),
+      bias: randomFloats([width], 3),
+      classifier: randomFloats([width, 5], 4),
+    },
+    nodes: [
+      node("MatMul", ["input", "first"], "hidden"),
+      node("MatMul", ["hidden", "second"], "product"),
+      node("Add", ["product", "bias"], "sum"),
+      node("Tanh", ["sum"], "features"),
+      node("MatMul", ["features", "classifier"], "logits"),
+    ],
+  });
+  return { model, trainable: ["bias", "classifier"] };
+}
+
+test("a backbone is cached only if it costs more than the cache", async () => {
+  expect(await usesCache(wide(16), () => mlpData(10), true)).toBe(false);
+  expect(await usesCache(wide(800), () => mlpData(10), true)).toBe(true);
+});
+
+test.each<[string, Partial<SessionOptions>, Feeds]>([
+  ["a bias that trains after a frozen product", wide(800), mlpData(23)],
+  ["a CNN", { model: CNN, ...head }, cnnData(23)],
+  ["a batch size fixed at 1", around(plain, 1), mlpData(23)],
+  ["a backbone that cannot be cached", around(acrossRows("ReduceMean")), mlpData(23)],
+])("with %s, one epoch extended to three gives the bits of three", async (_, options, data) => {
+  const [whole, extended] = [await open(options), await open(options)];
+  const run = { batchSize: 10, validation: data, checkpoint: temporary() };
+  await (await open(options)).fit(data, run);
+  const expected = await whole.fit(data, { ...run, epochs: 3, checkpoint: undefined });
+  expect(await extended.fit(data, { ...run, epochs: 3 })).toEqual(expected);
+  expect(await bitsOf(extended)).toBe(await bitsOf(whole));
 });

@@ -19,6 +19,12 @@ export async function open(options: Partial<SessionOptions> = {}, seed = 1): Pro
   return session;
 }
 
+/** As `open`, with the warnings that the session gives from then on. */
+export async function openWarning(options: Partial<SessionOptions> = {}, seed = 1) {
+  const warnings: string[] = [];
+  return { session: await open({ ...options, onWarning: (message) => warnings.push(message) }, seed), warnings };
+}
+
 /** Examples whose label is the position of the largest of their first values, which a model can learn. */
 function examples(dims: number[], classes: number, seed: number): Tensors {
   const input = randomFloats(dims, seed);
