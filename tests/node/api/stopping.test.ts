@@ -92,6 +92,16 @@ describe.each([false, true])("with worker: %s", (worker) => {
   });
 });
 
+test("the worker's death ends a wait for a callback, and frees the lock", async () => {
+  configure({ worker: true, threads: 1 });
+  onTestFinished(shutdown);
+  const spawned = once(process, "worker");
+  const { checkpoint, ending } = await stuckFit();
+  await (await spawned)[0].terminate();
+  expect(await ending).toMatchObject({ code: "RUNTIME" });
+  expect(existsSync(`${checkpoint}.lock`)).toBe(false);
+});
+
 describe("a file's lock", () => {
   test("keeps other processes out, but not once its process id belongs to another program", async () => {
     const checkpoint = temporary();
