@@ -46,6 +46,7 @@ ontrain_layer(graph base)
 ontrain_layer(backend graph)
 # Each program picks one of the kernel libraries, so no layer links to them. It links ontrain_cpu after the other layers.
 ontrain_layer(cpu backend)
+ontrain_layer(webgpu backend)
 ontrain_layer(lowering onnx graph)
 ontrain_layer(compiler graph)
 ontrain_layer(training backend compiler lowering)
@@ -55,10 +56,10 @@ if(EMSCRIPTEN)
   ontrain_kernel_library(ontrain_kernels simd128)
   ontrain_kernel_library(ontrain_kernels_relaxed relaxed)
   include(wasm/cmake/modules.cmake)
-  # What only reads and edits ONNX graphs is much of the download, and no part of a step.
-  file(GLOB_RECURSE graph_readers cpp/onnx/*.cpp cpp/lowering/*.cpp cpp/training/description/*.cpp
-       cpp/training/front_ends/*.cpp cpp/training/model/*.cpp)
-  set_source_files_properties(${graph_readers} PROPERTIES COMPILE_OPTIONS -Oz)
+  # For the download's sake, all but the code of a steady step on the CPU, and of checksums, is compiled for the least size.
+  file(GLOB_RECURSE cold_sources cpp/*.cpp wasm/bindings/*.cpp)
+  list(FILTER cold_sources EXCLUDE REGEX "/cpp/(base|backend|cpu|kernels|training/step)/|/(convert|hash|targets)[.]cpp$")
+  set_source_files_properties(${cold_sources} PROPERTIES COMPILE_OPTIONS -Oz)
 else()
   ontrain_kernel_library(ontrain_kernels native)
 endif()

@@ -144,6 +144,7 @@ export interface ModelReport {
 
 /** It changes only if `fit` takes up a run that was saved with other decisions. */
 export interface SessionInfo {
+  backend: "cpu" | "webgpu";
   description: ModelDescription;
   parameters: ParameterInfo[];
   training: { inputs: string[]; outputs: string[] };

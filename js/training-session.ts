@@ -69,6 +69,11 @@ export class TrainingSession implements AsyncDisposable {
     return this.#parts.described.parameters;
   }
 
+  /** Where the session computes. */
+  get backend(): "cpu" | "webgpu" {
+    return this.#parts.described.info.backend;
+  }
+
   /** What the library has decided about the model, and why. A run that `fit` resumes brings its own decisions. */
   get description(): ModelDescription {
     return this.#parts.described.info.description;

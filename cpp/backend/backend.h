@@ -6,6 +6,7 @@
 #include <memory>
 #include <span>
 #include <string>
+#include <string_view>
 #include <utility>
 #include <vector>
 
@@ -103,6 +104,9 @@ class Submission : public Resource {
 // Uploads and jobs take effect in the order of these calls, none of which waits for the device.
 class Backend : public Resource {
  public:
+  // As the TypeScript API spells it. Sessions on back ends of one name can share a state.
+  [[nodiscard]] virtual std::string_view name() const = 0;
+
   // Uninitialised. Fails with kOutOfMemory.
   virtual Handle Allocate(DataType type, const Shape& shape) = 0;
   // Overwrites the whole tensor. The bytes are not needed after the call.

@@ -62,6 +62,8 @@ struct FinishedJob final : backend::Submission {
 
 class CpuBackend final : public backend::Backend {
  public:
+  [[nodiscard]] std::string_view name() const override { return "cpu"; }
+
   Handle Allocate(DataType type, const Shape& shape) override { return Adopt(Tensor(type, shape)); }
   void Upload(std::span<const std::byte> bytes, backend::DeviceTensor& target) override {
     std::ranges::copy(bytes, TensorOf(target).bytes().begin());

@@ -5,23 +5,9 @@
 #include <cstring>
 #include <utility>
 
-#include "base/error.h"
+#include "backend/failures.h"
 
 namespace ontrain::cpu {
-namespace {
-
-// Such as "Elementwise Add+Clamp [64, 500]".
-std::string Describe(const Instruction& instruction) {
-  std::string name = NameOf(instruction.op);
-  if (const auto* formula = std::get_if<Formula>(&instruction.attributes)) {
-    for (const Formula::Step& step : formula->steps) {
-      name += Text(&step == formula->steps.data() ? " " : "+", NameOf(step.function));
-    }
-  }
-  return Text(name, " ", instruction.outputs[0].shape);
-}
-
-}  // namespace
 
 void RunInstruction(const Instruction& instruction, std::span<std::byte* const> buffers) {
   const Kernel kernel = KernelFor(instruction);
@@ -35,16 +21,6 @@ Executable::Executable(Plan plan) : plan_(std::move(plan)), buffers_(plan_.buffe
     kernels_.push_back(KernelFor(instruction));
     workspace_bytes_ = std::max(workspace_bytes_, kernels_.back().workspace_bytes);
   }
-}
-
-int64_t Executable::footprint_bytes() const {
-  // With its views, attributes, kernel and origin.
-  constexpr int64_t kBytesPerInstruction = 1536;
-  int64_t bytes = kBytesPerInstruction * std::ssize(plan_.instructions);
-  for (const Tensor& constant : plan_.constants) {
-    if (!constant.shares_data()) bytes += std::ssize(constant.bytes());
-  }
-  return bytes;
 }
 
 void Executable::Run(std::span<std::byte* const> slots, Buffer& arena, const RunOptions& options,
@@ -77,9 +53,7 @@ void Executable::Run(std::span<std::byte* const> slots, Buffer& arena, const Run
     try {
       kernels_[i].run(frame);
     } catch (const Error& error) {
-      // A check's own message says what it checks.
-      if (instruction.op == Op::kCheckFinite) throw;
-      Fail(error.code(), "In ", plan_.origins[instruction.origin], ": ", error.what());
+      backend::FailIn(plan_, instruction, error);
     }
     if (timings == nullptr) continue;
     const std::chrono::duration<double> elapsed = Clock::now() - start;

@@ -27,7 +27,7 @@ class Executable final : public backend::PreparedPlan {
   [[nodiscard]] const Plan& plan() const override { return plan_; }
   // With the kernels' workspace.
   [[nodiscard]] int64_t arena_bytes() const override { return plan_.arena_bytes + workspace_bytes_; }
-  [[nodiscard]] int64_t footprint_bytes() const override;
+  [[nodiscard]] int64_t footprint_bytes() const override { return FootprintOf(plan_); }
 
   // `slots` has the data of each input and accumulator, by slot; those that the part does not use may be null.
   // Grows the arena if it is too small. With `timings`, appends each kernel's.

@@ -1,9 +1,8 @@
 #include "kernels/indexing.h"
 
 #include <span>
-#include <string_view>
 
-#include "base/error.h"
+#include "backend/failures.h"
 #include "cpu/geometry.h"
 #include "cpu/kernel.h"
 #include "kernels/copy.h"
@@ -12,15 +11,13 @@ namespace ontrain::cpu {
 namespace {
 
 // Indices come from data, so they are checked on every run, before anything is written.
-std::span<const int64_t> CheckedIndices(const Frame& frame, const View& view, int64_t size,
-                                        std::string_view advice = {}, bool wraps = true,
-                                        std::string_view noun = "index") {
+std::span<const int64_t> CheckedIndices(const Instruction& instruction, const Frame& frame, int64_t size,
+                                        bool wraps = true) {
+  const View& view = instruction.inputs[instruction.op == Op::kCheckIndices ? 0 : 1];
   const std::span<const int64_t> indices(frame.Data<int64_t>(view), static_cast<size_t>(view.size()));
   const int64_t least = wraps ? -size : 0;
   for (const int64_t& index : indices) {
-    if (index >= least && index < size) continue;
-    Fail(ErrorCode::kInvalidArgument, "The ", noun, " ", index, " at position ", &index - indices.data(),
-         " is out of range: it must be at least ", least, " and less than ", size, ".", index < 0 ? "" : advice);
+    if (index < least || index >= size) backend::FailOnElement(instruction, &index - indices.data(), index);
   }
   return indices;
 }
@@ -32,8 +29,7 @@ Kernel Bind<Op::kGather>(const Instruction& instruction) {
   const int axis = instruction.As<Axis>().axis;
   const View& x = instruction.inputs[0];
   return {[&, table = SplitOf(x, axis, axis + 1)](const Frame& frame) {
-    const std::span<const int64_t> indices =
-        CheckedIndices(frame, instruction.inputs[1], table.length, instruction.As<Axis>().advice);
+    const std::span<const int64_t> indices = CheckedIndices(instruction, frame, table.length);
     kernels::Gather(x.type, table, indices, frame.Data<std::byte>(x), frame.Data<std::byte>(instruction.outputs[0]));
   }};
 }
@@ -43,7 +39,7 @@ Kernel Bind<Op::kScatterAdd>(const Instruction& instruction) {
   const int axis = instruction.As<Axis>().axis;
   const View& y = instruction.outputs[0];
   return {[&, table = SplitOf(y, axis, axis + 1)](const Frame& frame) {
-    const std::span<const int64_t> indices = CheckedIndices(frame, instruction.inputs[1], table.length);
+    const std::span<const int64_t> indices = CheckedIndices(instruction, frame, table.length);
     auto* target = frame.Data<std::byte>(y);
     if (!frame.Adds(instruction)) kernels::FillWithZeros(target, y.size() * SizeOf(y.type));
     kernels::Scatter(ScatterMode::kAdd, y.type, table, indices, frame.Data<std::byte>(instruction.inputs[0]), target);
@@ -54,7 +50,7 @@ template <>
 Kernel Bind<Op::kScatter>(const Instruction& instruction) {
   const View& y = instruction.outputs[0];
   return {[&, table = SplitOf(y, 0, 1), copy = kernels::StridedCopy(y.type, {y.size()}, {1}, {1})](const Frame& frame) {
-    const std::span<const int64_t> indices = CheckedIndices(frame, instruction.inputs[1], table.length);
+    const std::span<const int64_t> indices = CheckedIndices(instruction, frame, table.length);
     const auto* source = frame.Data<std::byte>(instruction.inputs[0]);
     auto* target = frame.Data<std::byte>(y);
     if (source != target) copy.Run(source, target, false);
@@ -68,8 +64,7 @@ Kernel Bind<Op::kCheckIndices>(const Instruction& instruction) {
   return {[&](const Frame& frame) {
     const auto& range = instruction.As<IndexRange>();
     auto* result = frame.Data<int64_t>(instruction.outputs[0]);
-    for (const int64_t index :
-         CheckedIndices(frame, instruction.inputs[0], range.size, range.advice, range.wraps, range.noun)) {
+    for (const int64_t index : CheckedIndices(instruction, frame, range.size, range.wraps)) {
       *result++ = index < 0 ? index + range.size : index;
     }
   }};

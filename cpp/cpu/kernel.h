@@ -25,9 +25,7 @@ struct Frame {
   }
 
   // Whether the instruction adds to its first output, rather than overwriting it.
-  [[nodiscard]] bool Adds(const Instruction& instruction) const {
-    return instruction.write == Write::kAdd || (instruction.write == Write::kAddUnlessReset && !reset_accumulators);
-  }
+  [[nodiscard]] bool Adds(const Instruction& instruction) const { return instruction.Adds(reset_accumulators); }
 };
 
 // An instruction made ready to run. All that follows from shapes is worked out by then, so `run` allocates no

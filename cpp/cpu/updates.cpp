@@ -4,7 +4,7 @@
 #include <span>
 #include <vector>
 
-#include "base/error.h"
+#include "backend/failures.h"
 #include "cpu/kernel.h"
 #include "kernels/optimizer.h"
 
@@ -57,10 +57,9 @@ Kernel Bind<Op::kClipFactor>(const Instruction& instruction) {
 template <>
 Kernel Bind<Op::kCheckFinite>(const Instruction& instruction) {
   return {[&instruction](const Frame& frame) {
-    const auto& check = instruction.As<FiniteCheck>();
     const std::span<const float> checked = Floats(frame, instruction.inputs[0]);
     for (size_t i = 0; i < checked.size(); ++i) {
-      if (!std::isfinite(checked[i])) Fail(ErrorCode::kNonFinite, check.subjects[i], check.verdict);
+      if (!std::isfinite(checked[i])) backend::FailOnElement(instruction, static_cast<int64_t>(i));
     }
     const std::span<const float> passed = Floats(frame, instruction.inputs[1]);
     std::copy(passed.begin(), passed.end(), frame.Data(instruction.outputs[0]));

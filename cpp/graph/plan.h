@@ -48,7 +48,16 @@ struct Instruction {
   [[nodiscard]] const T& As() const {
     return std::get<T>(attributes);
   }
+  // Whether it adds to its first output, on a run that resets its accumulators or not.
+  [[nodiscard]] bool Adds(bool resets) const {
+    return write == Write::kAdd || (write == Write::kAddUnlessReset && !resets);
+  }
+  // All its outputs are absent or empty, so it need not run.
+  [[nodiscard]] bool has_no_results() const;
 };
+
+// Such as "Elementwise Add+Clamp [64, 500]".
+std::string Describe(const Instruction& instruction);
 
 struct BufferPlace {
   enum class Space : uint8_t { kArena, kSlot, kConstant };
@@ -110,5 +119,8 @@ struct Plan {
   // Where instructions came from, such as `Conv node "/stem/Conv"`, for errors and profiles.
   std::vector<std::string> origins;
 };
+
+// Roughly the bytes that a plan and its kernels hold.
+int64_t FootprintOf(const Plan& plan);
 
 }  // namespace ontrain

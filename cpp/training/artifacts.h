@@ -21,6 +21,8 @@ struct Artifacts {
   std::shared_ptr<const lowering::Registry> registry{};
   // For Dropout.
   std::optional<uint64_t> seed{};
+  // As in TrainingOptions.
+  std::shared_ptr<backend::Backend> backend{};
 };
 
 }  // namespace ontrain

@@ -17,6 +17,10 @@ namespace ontrain {
 class CheckpointState;
 class LoraAdapter;
 
+namespace backend {
+class Backend;
+}  // namespace backend
+
 namespace lowering {
 class Registry;
 }  // namespace lowering
@@ -218,6 +222,8 @@ struct TrainingOptions {
   // Taken out of whatever else would train.
   std::vector<Pattern> frozen{};
   InputChoices inputs{};
+  // Where it computes. By default, where a session that shares its state does, and else on the CPU.
+  std::shared_ptr<backend::Backend> backend{};
 };
 
 // For sessions that are created afterwards.

@@ -91,21 +91,23 @@ struct TrainingSession::Parts {
 
   // The front end and the joining read the given state, which may have to come from a device first.
   static Pending<std::unique_ptr<Parts>> Begin(const std::shared_ptr<CheckpointState>& given,
+                                               const std::shared_ptr<backend::Backend>& backend,
                                                std::function<Blueprint(const HostState&)> front_end) {
     Pending<HostState> saved = given ? given->contents().Download(TrainingState::Parts::kAll)
                                      : Pending<HostState>([](backend::Outcome&) { return HostState(); });
-    return std::move(saved).Then([given, front_end = std::move(front_end)](HostState contents) {
+    return std::move(saved).Then([given, backend, front_end = std::move(front_end)](HostState contents) {
       Blueprint blueprint = front_end(contents);
-      return std::make_unique<Parts>(std::move(blueprint), training::GivenState{given, std::move(contents)});
+      return std::make_unique<Parts>(std::move(blueprint), training::GivenState{given, std::move(contents), backend});
     });
   }
   // The files are held by pointer, since a copy of the function would share their tensors and so have them cloned.
   static Pending<std::unique_ptr<Parts>> Begin(onnx::Model model, TrainingOptions options) {
     const std::shared_ptr<CheckpointState> given = options.checkpoint_state;
+    const std::shared_ptr<backend::Backend> backend = std::move(options.backend);
     const auto remaker = options.given ? nullptr : std::make_shared<training::Remaker>(options);
     auto front_end = [file = std::make_shared<onnx::Model>(std::move(model)), options = std::move(options)](
                          const HostState& saved) { return FromModel(std::move(*file), options, saved); };
-    return Begin(given, std::move(front_end)).Then([remaker](std::unique_ptr<Parts> parts) {
+    return Begin(given, backend, std::move(front_end)).Then([remaker](std::unique_ptr<Parts> parts) {
       if (remaker) remaker->ForgetPredicates();
       parts->remaker = remaker;
       return parts;
@@ -113,7 +115,8 @@ struct TrainingSession::Parts {
   }
   static Pending<std::unique_ptr<Parts>> Begin(Artifacts artifacts) {
     const std::shared_ptr<CheckpointState> given = artifacts.checkpoint_state;
-    return Begin(given, [files = std::make_shared<Artifacts>(std::move(artifacts))](const HostState& saved) {
+    const std::shared_ptr<backend::Backend> backend = std::move(artifacts.backend);
+    return Begin(given, backend, [files = std::make_shared<Artifacts>(std::move(artifacts))](const HostState& saved) {
       return training::FromArtifacts(std::move(*files), saved);
     });
   }
@@ -424,6 +427,8 @@ bool TrainingSession::MakeRoomToUpdate() {
   optimizer.Change();
   return !optimizer.successor;
 }
+
+std::string_view TrainingSession::BackendName() const { return parts_->state.backend->name(); }
 
 Fingerprints TrainingSession::GetFingerprints() const { return training::FingerprintsOf(*parts_->spec); }
 

@@ -164,6 +164,8 @@ class TrainingSession {
 
   // What the library has decided about it, and what was doubtful.
   [[nodiscard]] const ModelDescription& Description() const;
+  // Such as "cpu".
+  [[nodiscard]] std::string_view BackendName() const;
   // With `training`, what TrainStep takes and can give: the targets come last. Otherwise, those of Predict, or of
   // the eval model among artifacts.
   // Past inputs and `present.*` outputs, which callers need not know of, are left out.

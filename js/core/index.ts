@@ -2,17 +2,18 @@
 // never cross the main thread. The caller's side keeps the calls on one object from overlapping.
 import { move, movedBuffers } from "../runtime/protocol.js";
 import { adapterMethods } from "./adapters.js";
+import type { DeviceKeeper } from "./gpu/device.js";
 import { type NativeModule, throwReturnedErrors } from "./native.js";
 import { Objects } from "./objects.js";
 import { sessionMethods } from "./sessions.js";
 import { stateMethods } from "./states.js";
 
 /** The methods that `runtime.call` reaches. */
-export function createCore(module: NativeModule) {
+export function createCore(module: NativeModule, devices: DeviceKeeper) {
   throwReturnedErrors(module);
   const objects = new Objects();
   const methods = {
-    ...sessionMethods(module, objects),
+    ...sessionMethods(module, objects, devices),
     ...stateMethods(module, objects),
     ...adapterMethods(module, objects),
     release(id: number): void {

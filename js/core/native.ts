@@ -16,6 +16,7 @@ import type {
 } from "../messages.js";
 import type { FileDecoder } from "../storage/source-reader.js";
 import type { Tensor } from "../tensor.js";
+import { anyJobEnds } from "./gpu/job.js";
 
 export type Named<T> = [name: string, value: T][];
 
@@ -207,7 +208,7 @@ export async function using<T extends NativeObject, R>(object: T, work: (object:
 export async function finish<T>(call: PendingCall<T>): Promise<T> {
   if ("result" in call) return call.result;
   try {
-    while (!call.isReady()) await new Promise((resolve) => setTimeout(resolve));
+    while (!call.isReady()) await anyJobEnds();
     return call.finish();
   } finally {
     call.delete();

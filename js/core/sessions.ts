@@ -17,6 +17,8 @@ import { isWorthKeeping } from "../util/spare-buffers.js";
 import { type AdapterChoice, chooseAdapter } from "./adapters.js";
 import { naming, withArtifacts } from "./artifacts.js";
 import { encodeToBytes } from "./encoding.js";
+import type { DeviceKeeper } from "./gpu/device.js";
+import { Driver } from "./gpu/driver.js";
 import { type ModelRequest, readModel, readState } from "./loading.js";
 import type { Named, NativeModule, NativeOptions, NativeSession, PendingCall } from "./native.js";
 import { finish, using } from "./native.js";
@@ -28,6 +30,8 @@ export interface SessionRequest extends ModelRequest {
   adapter: AdapterChoice;
   options: NativeOptions;
   artifacts: ArtifactRequest | undefined;
+  backend: SessionInfo["backend"] | undefined;
+  gpu: GPU | undefined;
 }
 
 async function giveTensors(call: PendingCall<Named<Tensor>>): Promise<Feeds> {
@@ -63,7 +67,7 @@ async function update<T>(session: NativeSession, batches: Named<Tensor>[], begin
 }
 
 /** The core's side of `TrainingSession` and `inspect`. */
-export function sessionMethods(module: NativeModule, objects: Objects) {
+export function sessionMethods(module: NativeModule, objects: Objects, devices: DeviceKeeper) {
   const session = (id: number): NativeSession => objects.get(id, "session");
   const forward = forwarder(session);
   const { entries } = Object;
@@ -96,6 +100,7 @@ export function sessionMethods(module: NativeModule, objects: Objects) {
         const { checkpoint, artifacts } = request;
         const named = <T>(option: string, reading: Promise<T>): Promise<T> =>
           artifacts ? naming(option, reading) : reading;
+        const device = request.backend === "webgpu" ? await devices.open(request.gpu) : undefined;
         const customOps = await readCustomOps(reader, request.customOps);
         // The checkpoint comes first: if there is none, the caller learns so before a long download.
         const read =
@@ -106,7 +111,8 @@ export function sessionMethods(module: NativeModule, objects: Objects) {
         await named("trainModel", readModel(reader, model, request, "all"));
         signal?.throwIfAborted();
         const state = typeof checkpoint === "number" ? objects.get(checkpoint, "state") : read?.state;
-        const options = { ...request.options, customOps, adapter: chooseAdapter(objects, request.adapter) };
+        const backend = device ? new Driver(device) : request.backend;
+        const options = { ...request.options, customOps, backend, adapter: chooseAdapter(objects, request.adapter) };
         const creating = artifacts
           ? await withArtifacts(module, reader, artifacts, (evalModel, optimizerModel) =>
               module.TrainingSession.fromArtifacts(model, { ...options, evalModel, optimizerModel }, state),

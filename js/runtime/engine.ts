@@ -2,6 +2,7 @@
 // as the core's worker, and runs as each thread, so that a browser downloads it once.
 import type { RuntimeModule } from "#glue";
 import { enginePlatform } from "#worker";
+import { DeviceKeeper } from "../core/gpu/device.js";
 import { createCore } from "../core/index.js";
 import { messageOf } from "../errors.js";
 import { createMemory, instantiate, startThreads, tensorBudget } from "./module.js";
@@ -36,6 +37,7 @@ type Methods = Record<string, (...args: never[]) => unknown>;
 /** Answers calls at a port. The runtime's own methods begin with `$`, and `$start` adds the core's. */
 export function serve(port: Port<Reply, Request>): Stop {
   let threaded: RuntimeModule | undefined;
+  const devices = new DeviceKeeper();
 
   async function start(options: StartOptions): Promise<Started> {
     const reasons = [];
@@ -52,7 +54,7 @@ export function serve(port: Port<Reply, Request>): Stop {
     }
     module.setMemoryLimit(Math.min(options.maxMemoryBytes, tensorBudget(maxBytes)));
     const $usage = (): Usage => ({ heapBytes: module.heapBytes(), usedBytes: module.usedBytes() });
-    Object.assign(methods, createCore(module as RuntimeModule & Parameters<typeof createCore>[0]), { $usage });
+    Object.assign(methods, createCore(module as RuntimeModule & Parameters<typeof createCore>[0], devices), { $usage });
     return { threads: module.threadCount(), reasons };
   }
 
@@ -61,6 +63,7 @@ export function serve(port: Port<Reply, Request>): Stop {
 
   return (crashed) => {
     server.close();
+    devices.close();
     // A call that is still unwinding must not wait for threads that are gone.
     if (!crashed) threaded?.setThreadCount(1);
     threaded?.PThread.terminateAllThreads();

@@ -15,6 +15,11 @@ export function currentRuntime(): Runtime {
   return current;
 }
 
+/** What `configure` was given in place of `navigator.gpu`. */
+export function configuredGpu(): GPU | undefined {
+  return configured.gpu as GPU | undefined;
+}
+
 /**
  * Sets how the runtime starts. It is optional, and must come before the first call that reaches the core, or after
  * {@link shutdown}. The options replace those of any earlier call, and outlast `shutdown`.

@@ -14,10 +14,12 @@ export interface RuntimeOptions {
   assetsUrl?: string | URL;
   /** The most that the WebAssembly heap may grow to. The default and the upper limit are 4 GiB. */
   maxMemoryBytes?: number;
+  /** In place of `navigator.gpu`: in Node, what `create([])` of the `webgpu` package returns. Not with `worker`. */
+  gpu?: { requestAdapter(): Promise<unknown> };
 }
 
 /** Options with their defaults filled in. */
-export type Settings = Required<Omit<RuntimeOptions, "assetsUrl">> & Pick<RuntimeOptions, "assetsUrl">;
+export type Settings = Required<Omit<RuntimeOptions, "assetsUrl" | "gpu">> & Pick<RuntimeOptions, "assetsUrl" | "gpu">;
 
 const MAX_THREADS = 64;
 const MAX_DEFAULT_THREADS = 8;
@@ -31,6 +33,10 @@ const RULES: Record<string, { expected: string; accepts: (value: unknown) => boo
   worker: { expected: "true or false", accepts: (value) => typeof value === "boolean" },
   assetsUrl: { expected: "a string or a URL", accepts: (value) => typeof value === "string" || value instanceof URL },
   maxMemoryBytes: { expected: "a positive number", accepts: (value) => typeof value === "number" && value >= 1 },
+  gpu: {
+    expected: "a GPU object, as create([]) of the webgpu package returns",
+    accepts: (value) => typeof value === "object" && value !== null && "requestAdapter" in value,
+  },
 };
 
 function refuse(problem: string): never {
@@ -57,6 +63,8 @@ export function checkOptions(given: unknown): RuntimeOptions {
     if (value !== undefined && !rule.accepts(value)) refuse(`\`${name}\` must be ${rule.expected}`);
   }
   const options: RuntimeOptions = { ...given };
+  if (options.gpu && withDefaults(options).worker)
+    refuse("`gpu` cannot be sent to a worker, so it needs `worker: false`");
   if (options.assetsUrl !== undefined) options.assetsUrl = toFolderUrl(options.assetsUrl);
   options.maxMemoryBytes &&= Math.min(Math.floor(options.maxMemoryBytes), MAX_HEAP_BYTES);
   return options;

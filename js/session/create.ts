@@ -6,10 +6,10 @@ import type { FitSession } from "../fit/fit-session.js";
 import { Handle, newContext } from "../handle.js";
 import { LoraAdapter } from "../lora-adapter.js";
 import type { LoadProgress } from "../messages.js";
-import { currentRuntime } from "../runtime/index.js";
+import { configuredGpu, currentRuntime } from "../runtime/index.js";
 import { checkSeed, currentSeed } from "../seed.js";
 import { Sources } from "../source.js";
-import { abortSignal, callback, fields, isRecord, optional, recordOf } from "../util/check.js";
+import { abortSignal, callback, fields, isRecord, oneOf, optional, recordOf } from "../util/check.js";
 import { checkCombination, TRAINING_OPTIONS } from "./options.js";
 
 /** All that a `TrainingSession` is made of. */
@@ -23,6 +23,7 @@ function checkOptions(options: unknown, sources: Sources) {
     value instanceof CheckpointState ? value : sources.check(value, name);
   const common = {
     customOps: customOpsOption(sources),
+    backend: optional(oneOf("cpu", "webgpu")),
     seed: optional(checkSeed),
     onWarning: optional(callback<[string]>()),
     onProgress: optional(callback<[LoadProgress]>()),
@@ -64,6 +65,7 @@ export function createSession(options: unknown): Promise<SessionParts> {
       externalData,
       artifacts,
       customOps,
+      backend,
       checkpointState,
       lora,
       onWarning,
@@ -84,6 +86,8 @@ export function createSession(options: unknown): Promise<SessionParts> {
       externalData,
       artifacts,
       customOps,
+      backend,
+      gpu: configuredGpu(),
       checkpoint: shared ? checkpointState.handle.id : checkpointState,
       options: { ...training, seed: training.seed ?? currentSeed() },
     };

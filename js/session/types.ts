@@ -86,6 +86,11 @@ export interface SessionOptions {
    * `ontrain-compile`, or, unless the core is in a worker, the objects themselves.
    */
   customOps?: readonly (CustomOp | Source)[];
+  /**
+   * Where it computes. `"webgpu"` takes any adapter, or rejects with the reason. By default the CPU, unless it shares
+   * its `checkpointState` with a session on the GPU.
+   */
+  backend?: "cpu" | "webgpu";
   /** As `setSeed`, for this session alone. */
   seed?: number | bigint;
   /** Hears of each doubtful decision about the model, and of what has no effect. By default `console.warn` does, once for each message. */
@@ -99,7 +104,7 @@ export interface SessionOptions {
 /** The files of ONNX Runtime's `generate_artifacts`, which decide the loss, the optimizer and what is trained. */
 export interface ArtifactOptions extends Pick<
   SessionOptions,
-  "customOps" | "seed" | "onWarning" | "onProgress" | "signal"
+  "customOps" | "backend" | "seed" | "onWarning" | "onProgress" | "signal"
 > {
   /** The `checkpoint` file, a later save, or a `nominal_checkpoint`. A `CheckpointState` is shared. */
   checkpointState: CheckpointState | Source;

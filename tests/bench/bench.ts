@@ -8,7 +8,7 @@ import { launchChromium } from "../browser/support/chromium.js";
 import { ISOLATION_HEADERS, routesOf, serve } from "../browser/support/server.js";
 import { type Entry, type Result, runContest } from "./contest.js";
 import type { Setup } from "./page/contestant.js";
-import { artifactFolder, modelFolder, pageScripts } from "./prepare.js";
+import { artifactFolder, gpuProgram, modelFolder, pageScripts } from "./prepare.js";
 import { againstTable, contestTable, disagreeing, figuresOf, profileTables, summaryTable } from "./report.js";
 import { type WorkloadName, workloadOf, WORKLOADS } from "./workloads.js";
 
@@ -29,6 +29,7 @@ const USAGE = `Usage: npm run bench -- [WORKLOAD...] [OPTION...]
   Workloads: ${Object.keys(WORKLOADS).join(", ")}
   --with NAME,...  only these beside peak and ontrain, or "none": ${Object.keys(CONTESTANTS).slice(2).join(", ")}
   --against DIR    also run another build's dist/ folder, and print this build's time over its; best with --rounds 20
+  --backend webgpu time the GPU instead, in Node; it takes --with, --profile and --rounds
   --profile        print where a step's time goes
   --threads N      default 2
   --rounds N       default 5, and twice as many for the small workloads
@@ -61,6 +62,7 @@ function readOptions() {
   const options = {
     with: { type: "string" },
     against: { type: "string" },
+    backend: { type: "string", default: "cpu" },
     threads: number("2"),
     rounds: number("5"),
     patience: number("10"),
@@ -75,6 +77,7 @@ function readOptions() {
     const [unknown] = [
       ...workloads.filter((name) => !(name in WORKLOADS)),
       ...chosen.filter((name) => !(name in CONTESTANTS)),
+      ...[values.backend].filter((name) => !["cpu", "webgpu"].includes(name)),
     ];
     if (unknown !== undefined) throw new Error(`There is no "${unknown}"`);
     const counts = {
@@ -118,11 +121,24 @@ function onOtherBuild(entries: Entry[]): Entry[] {
     .map(({ name, setup }) => ({ name: `${name}, other build`, setup, path: OTHER_BUILD, repeats: name }));
 }
 
+async function runOnGpu({
+  workloads,
+  chosen,
+  rounds,
+  profile,
+  prepare,
+}: ReturnType<typeof readOptions>): Promise<void> {
+  const args = [await gpuProgram(), "--with", chosen.join(), "--rounds", String(rounds)];
+  for (const workload of workloads) args.push(`${workload}=${await modelFolder(workload)}`);
+  if (!prepare) await run(process.execPath, profile ? [...args, "--profile"] : args);
+}
+
 export async function runBenchmark(): Promise<void> {
   const options = readOptions();
   const { workloads, chosen, threads, against } = options;
   if (options.help) return console.log(USAGE);
   if (!options["no-build"]) await run("npm", ["run", "--silent", "build"]);
+  if (options.backend === "webgpu") return runOnGpu(options);
   const routes = { "/": pageOf("/dist"), ...(await pageScripts(chosen.includes("jax-js") || chosen.includes("tfjs"))) };
   if (against) Object.assign(routes, otherBuild(against));
   for (const workload of workloads) {

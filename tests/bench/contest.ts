@@ -51,7 +51,7 @@ export function quantile(values: number[], share: number): number {
 
 export const median = (values: number[]): number => quantile(values, 0.5);
 
-async function within<T>(seconds: number, what: string, work: Promise<T>): Promise<T> {
+export async function within<T>(seconds: number, what: string, work: Promise<T>): Promise<T> {
   let timer;
   const late = new Promise<never>((_, reject) => {
     timer = setTimeout(() => reject(new Error(`${what} takes over ${seconds} s`)), 1000 * seconds);

@@ -49,12 +49,33 @@ export async function artifactFolder(workload: WorkloadName): Promise<string | u
   }
 }
 
+async function installPeers(): Promise<void> {
+  if (existsSync(join(BENCH, "node_modules/@tensorflow/tfjs-backend-webgpu"))) return;
+  say("installing jax-js and TensorFlow.js");
+  await run("npm", ["ci", "--ignore-scripts"], { cwd: BENCH, quiet: true });
+}
+
+/** The path of the benchmark for WebGPU, which needs only the package and `webgpu` beside it. */
+export async function gpuProgram(): Promise<string> {
+  await installPeers();
+  const outdir = join(root, "build/bench/gpu");
+  await build({
+    entryPoints: ["main", "player"].map((name) => join(BENCH, `gpu/${name}.ts`)),
+    bundle: true,
+    splitting: true,
+    format: "esm",
+    platform: "node",
+    mainFields: ["module", "main"],
+    external: ["ontrain", "webgpu", "onnxruntime-*"],
+    banner: { js: 'const require = (await import("node:module")).createRequire(import.meta.url);' },
+    outdir,
+  });
+  return join(outdir, "main.js");
+}
+
 /** The page's scripts, by path. The package itself is not bundled: it is served as it was built. */
 export async function pageScripts(withPeers: boolean): Promise<Record<string, Uint8Array>> {
-  if (withPeers && !existsSync(join(BENCH, "node_modules"))) {
-    say("installing jax-js and TensorFlow.js");
-    await run("npm", ["ci", "--ignore-scripts"], { cwd: BENCH, quiet: true });
-  }
+  if (withPeers) await installPeers();
   const { outputFiles } = await build({
     entryPoints: [join(BENCH, "page/main.ts")],
     bundle: true,

@@ -1,12 +1,12 @@
 // Runs ONNX's node test cases through the public API. Each must give the expected values or be refused as UNSUPPORTED.
-// Usage: run.mjs DIR [--at-least PASSES] [--verbose]
+// Usage: run.mjs DIR [--at-least PASSES] [--backend webgpu] [--verbose]
 import { readFileSync } from "node:fs";
 import { basename, join, resolve } from "node:path";
 import { parseArgs } from "node:util";
 
 import { fromBinary } from "@bufbuild/protobuf";
 import { ModelProtoSchema } from "onnx-buf";
-import { OntrainError, setSeed, shutdown, TrainingSession } from "ontrain";
+import { configure, OntrainError, setSeed, shutdown, TrainingSession } from "ontrain";
 
 import { findCases, readDataSets } from "./cases.mjs";
 
@@ -90,7 +90,7 @@ async function checkBernoulli(session, feeds, expected, inverted) {
 /** @param {string} folder */
 async function runCase(folder) {
   const model = readFileSync(join(folder, "model.onnx"));
-  const session = await TrainingSession.create({ model, trainable: "none" });
+  const session = await TrainingSession.create({ model, trainable: "none", backend });
   try {
     const { graph } = fromBinary(ModelProtoSchema, model);
     if (!graph) throw new Error("The model has no graph");
@@ -114,13 +114,19 @@ async function runCase(folder) {
 
 const { positionals, values: options } = parseArgs({
   allowPositionals: true,
-  options: { "at-least": { type: "string", default: "1" }, verbose: { type: "boolean" } },
+  options: {
+    "at-least": { type: "string", default: "1" },
+    backend: { type: "string", default: "cpu" },
+    verbose: { type: "boolean" },
+  },
 });
 if (!positionals[0]) {
-  console.error("Usage: npm run conformance -- DIR [--at-least PASSES] [--verbose]");
+  console.error("Usage: npm run conformance -- DIR [--at-least PASSES] [--backend webgpu] [--verbose]");
   process.exit(2);
 }
 
+const backend = /** @type {"cpu" | "webgpu"} */ (options.backend);
+if (backend === "webgpu") configure({ gpu: (await import("webgpu")).create([]) });
 setSeed(1);
 const counts = { passed: 0, refused: 0, failed: 0 };
 // npm runs scripts in the package's folder, and says where it was called.

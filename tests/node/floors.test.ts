@@ -67,7 +67,7 @@ test("no file imports from a higher floor", () => {
 
 test("only the runtime reaches into the core", () => {
   const outsiders = edges.filter(({ from, to }) => to.startsWith("core/") && !from.startsWith("core/"));
-  expect(outsiders.map(({ from }) => from).toSorted()).toEqual(["runtime/engine.ts", "runtime/runtime.ts"]);
+  expect(new Set(outsiders.map(({ from }) => from))).toEqual(new Set(["runtime/engine.ts", "runtime/runtime.ts"]));
 });
 
 test("imports form no circle", () => {

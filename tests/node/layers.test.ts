@@ -12,6 +12,7 @@ const BELOW: Record<string, string[]> = {
   backend: ["base", "graph"],
   kernels: ["base", "graph"],
   cpu: ["base", "graph", "backend", "kernels"],
+  webgpu: ["base", "graph", "backend"],
   lowering: ["base", "formats", "onnx", "graph"],
   compiler: ["base", "graph"],
   training: ["base", "formats", "onnx", "graph", "backend", "lowering", "compiler"],

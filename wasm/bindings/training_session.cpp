@@ -13,6 +13,7 @@
 #include "bindings/convert.h"
 #include "bindings/custom_ops.h"
 #include "bindings/files.h"
+#include "bindings/gpu.h"
 #include "bindings/guard.h"
 #include "bindings/inspect.h"
 #include "bindings/lora_adapter.h"
@@ -31,6 +32,7 @@ val Create(ModelReader& reader, const val& given, const val& state) {
   TrainingOptions options = ToTrainingOptions(given);
   options.registry = lowering::RegistryWith(ToCustomOps(given["customOps"]));
   options.adapter = ToAdapterChoice(given["adapter"]).value_or(nullptr);
+  options.backend = ToBackend(given["backend"]);
   if (!state.isUndefined()) options.checkpoint_state = state.as<std::shared_ptr<CheckpointState>>();
   return Begun([&] { return Session::BeginCreate(std::move(reader.model()), std::move(options)); }, std::identity());
 }
@@ -42,7 +44,8 @@ val FromArtifacts(ModelReader& train_model, const val& given, const val& state) 
                       .eval_model = ToOptional(given["evalModel"], take),
                       .optimizer_model = ToOptional(given["optimizerModel"], take),
                       .registry = lowering::RegistryWith(ToCustomOps(given["customOps"])),
-                      .seed = ToTrainingOptions(given).seed};
+                      .seed = ToTrainingOptions(given).seed,
+                      .backend = ToBackend(given["backend"])};
   return Begun([&] { return Session::BeginCreate(std::move(artifacts)); }, std::identity());
 }
 
@@ -56,6 +59,7 @@ val Info(Session& session) {
                  {"description", FromDescription(session.Description())},
                  {"training", names(true)},
                  {"inference", names(false)},
+                 {"backend", val(std::string(session.BackendName()))},
                  {"hasFrozenPart", val(session.HasFrozenPart())},
                  {"fixedBatchSize", batch_size ? FromInt(*batch_size) : val::undefined()}});
 }

@@ -5,7 +5,7 @@ file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/wasm/bindings/
 # Objects, not an archive: nothing refers to an EMSCRIPTEN_BINDINGS block, so the linker would leave it out.
 add_library(ontrain_bindings OBJECT ${sources})
 target_include_directories(ontrain_bindings PRIVATE ${PROJECT_SOURCE_DIR}/wasm)
-target_link_libraries(ontrain_bindings PUBLIC ontrain_training)
+target_link_libraries(ontrain_bindings PUBLIC ontrain_training ontrain_webgpu)
 ontrain_use_precompiled(ontrain_bindings standard)
 
 set(link_flags

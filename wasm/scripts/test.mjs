@@ -1,5 +1,5 @@
 // Runs the tests, after setting up and building whatever they need.
-// Usage: test.mjs [package]
+// Usage: test.mjs [package | gpu]
 import { ensureBrowser } from "./browsers.mjs";
 import { main, run, say } from "./host.mjs";
 import { runTool } from "./packages.mjs";
@@ -18,10 +18,17 @@ await main(async () => {
     await runTool("vitest", ["run", "--config", "tests/package/vitest.config.ts"]);
     return;
   }
+  if (process.argv.includes("gpu")) {
+    await ensureBrowser("firefox");
+    await runTool("vitest", ["run", "--config", "tests/gpu/vitest.config.ts", "--mode", "full"]);
+    return;
+  }
   say("testing the core natively, under AddressSanitizer and UndefinedBehaviorSanitizer");
   await script("cpp", "--sanitize");
   say("testing the kernels and the operators as WebAssembly");
   await script("cpp", "--wasm", "kernels", "lowering");
   say("testing the package in Node and in Chromium");
   await runTool("vitest", ["run"]);
+  say("testing the WebGPU back end in Node");
+  await runTool("vitest", ["run", "--config", "tests/gpu/vitest.config.ts"]);
 });

@@ -61,7 +61,8 @@ void SetBackend(std::shared_ptr<backend::Backend> backend) { chosen_backend = st
 std::shared_ptr<CheckpointState> JoinState(const std::shared_ptr<const TrainingSpec>& spec, HostState own,
                                            const GivenState& given) {
   const Specs users = given.state ? given.state->contents().Users() : Specs();
-  const bool is_shared = !users.empty() && CanShare(*spec, given.state->contents(), users);
+  const bool is_shared = !users.empty() && CanShare(*spec, given.state->contents(), users) &&
+                         (!given.backend || given.backend->name() == given.state->contents().backend->name());
   const bool is_copied = !users.empty() && !is_shared;
   std::shared_ptr<CheckpointState> joined =
       given.state && !is_copied ? given.state : std::make_shared<CheckpointState>();
@@ -72,7 +73,8 @@ std::shared_ptr<CheckpointState> JoinState(const std::shared_ptr<const TrainingS
   if (!is_shared) {
     CopySharedWeights(own.weights, given.contents.weights);
     if (given.state) own = Resumed(std::move(own), is_copied ? DeepCopy(given.contents) : given.contents);
-    state.Place(own, chosen_backend ? chosen_backend : backend::HostBackend());
+    const std::shared_ptr<backend::Backend>& usual = chosen_backend ? chosen_backend : backend::HostBackend();
+    state.Place(own, given.backend ? given.backend : usual);
   } else if (std::none_of(users.begin(), users.end(),
                           [](const auto& user) { return user->why_no_optimizer.empty(); })) {
     // The sessions before this one brought no optimizer.

@@ -9,18 +9,20 @@
 // Who owns a state.
 namespace ontrain::training {
 
-// Where the sessions that are created afterwards compute. Null for the CPU.
+// Where the sessions that are created afterwards compute, unless they choose. Null for the CPU.
 void SetBackend(std::shared_ptr<backend::Backend> backend);
 
 // A state that a new session is given, and what it holds.
 struct GivenState {
   std::shared_ptr<CheckpointState> state;
   HostState contents;
+  // The one that the session asks for, if any.
+  std::shared_ptr<backend::Backend> backend{};
 };
 
 // The state of a new session, whose model and options make `spec` and `own`. It is the given one, from which nothing is
-// erased; unless that is null, or a session with another spec is using it. Then it is a new one, so that the two
-// sessions do not disturb each other.
+// erased; unless that is null, or a session with another spec or back end is using it. Then it is a new one, so that
+// the two sessions do not disturb each other.
 std::shared_ptr<CheckpointState> JoinState(const std::shared_ptr<const TrainingSpec>& spec, HostState own,
                                            const GivenState& given);
 

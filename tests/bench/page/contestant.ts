@@ -10,6 +10,8 @@ export interface Setup {
   simd128?: boolean;
   /** Steps through `fit`. */
   fit?: boolean;
+  /** Computes on the GPU, in Node. */
+  webgpu?: boolean;
 }
 
 export interface Contestant {

@@ -46,11 +46,11 @@ const operators: Operators<np.Array> = {
   },
 };
 
-export const create: Create = async ({ workload, threads }, batches) => {
+export const create: Create = async ({ workload, threads, webgpu }, batches) => {
   // It has no setting for this, and starts a thread for each core.
   Object.defineProperty(navigator, "hardwareConcurrency", { value: threads });
-  await init("wasm");
-  defaultDevice("wasm");
+  await init(webgpu ? "webgpu" : "wasm");
+  defaultDevice(webgpu ? "webgpu" : "wasm");
   const [initial, frozen]: [Arrays, Arrays] = [{}, {}];
   for (const [name, { values, shape, trainable }] of await loadWeights(workload)) {
     // It has no gradient for a lookup, so it is spared the encoder's largest table.

@@ -8,18 +8,19 @@ function hideRelaxedSimd(): void {
   WebAssembly.validate = (bytes) => !(bytes as Uint8Array).join().includes(relaxedMultiplyAdd) && validate(bytes);
 }
 
-export const create: Create = async ({ workload, threads, simd128, fit }, batches) => {
+export const create: Create = async ({ workload, threads, simd128, fit, webgpu }, batches) => {
   if (simd128) hideRelaxedSimd();
   configure({ threads });
   const idle = await runtimeInfo();
-  if (idle.threads !== threads || idle.simd !== (simd128 ? "simd128" : "relaxed")) {
+  if (!webgpu && (idle.threads !== threads || idle.simd !== (simd128 ? "simd128" : "relaxed"))) {
     throw new Error(`got ${idle.simd} on ${idle.threads} threads. ${idle.fallbackReason ?? ""}`);
   }
-  const model = `/models/${workload}/model.onnx`;
+  const url = `/models/${workload}/model.onnx`;
+  const common = webgpu ? { model: await fetch(url), backend: "webgpu" as const } : { model: url };
   const session = await TrainingSession.create(
     workload === "lora"
-      ? { model, loss: "causalLm", lora: { targets: ["q_proj", "v_proj"], rank: 8 } }
-      : { model, loss: "crossEntropy" },
+      ? { ...common, loss: "causalLm", lora: { targets: ["q_proj", "v_proj"], rank: 8 } }
+      : { ...common, loss: "crossEntropy" },
   );
 
   function feedsOf({ dims, input, labels }: Batch): Feeds {

@@ -31,7 +31,7 @@ const operators: Operators<tf.Tensor> = {
     if (name === "gelu") return tf.mul(tf.mul(x, 0.5), tf.add(tf.erf(tf.mul(x, Math.SQRT1_2)), 1));
     return name === "silu" ? tf.mul(x, tf.sigmoid(x)) : ACTIVATIONS[name](x);
   },
-  // The transposes would be unfair to it, were its WebAssembly backend not missing the filter's gradient anyway.
+  // The transposes are work that a channels-last model would spare it. Its WebAssembly backend has no filter gradient.
   conv(x, filter, stride, groups) {
     const weights = tf.transpose(filter, groups > 1 ? [2, 3, 0, 1] : [2, 3, 1, 0]) as tf.Tensor4D;
     const convolve = groups > 1 ? tf.depthwiseConv2d : tf.conv2d;
@@ -40,11 +40,12 @@ const operators: Operators<tf.Tensor> = {
   maxPool: (x, size, stride, padding) => channelsFirst(tf.maxPool(channelsLast(x), size, stride, padding)),
 };
 
-export const create: Create = async ({ workload, threads }, batches) => {
+export const create: Create = async ({ workload, threads, webgpu }, batches) => {
   setWasmPaths("/tests/bench/node_modules/@tensorflow/tfjs-backend-wasm/dist/");
   setThreadsCount(threads);
   tf.enableProdMode();
-  if (!(await tf.setBackend("wasm"))) throw new Error("its WebAssembly backend did not start");
+  if (webgpu) await import("@tensorflow/tfjs-backend-webgpu");
+  if (!(await tf.setBackend(webgpu ? "webgpu" : "wasm"))) throw new Error("its backend did not start");
   const weights: Record<string, tf.Tensor> = {};
   for (const [name, { values, shape, trainable }] of await loadWeights(workload)) {
     weights[name] = tf.tidy(() => {

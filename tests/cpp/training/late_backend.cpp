@@ -129,6 +129,8 @@ bool Lacks(Op op) { return TraitsOf(op).kind == PrimitiveTraits::kFused && op !=
 
 class LateBackend final : public backend::Backend {
  public:
+  [[nodiscard]] std::string_view name() const override { return "late"; }
+
   Handle Allocate(DataType type, const Shape& shape) override {
     return std::make_shared<Memory>(type, shape, /*counts=*/true);
   }
