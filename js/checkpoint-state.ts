@@ -1,5 +1,5 @@
 import { Provenance } from "./fit/provenance.js";
-import { stoppingFits } from "./fit/running.js";
+import { lastSaves, stoppingFits } from "./fit/running.js";
 import { asyncDispose, Handle, type CallContext, newContext } from "./handle.js";
 import type { PropertyValue, SaveContents } from "./messages.js";
 import { currentRuntime } from "./runtime/index.js";
@@ -79,7 +79,10 @@ export class CheckpointState implements AsyncDisposable {
       const checked = sources.check(source, "source");
       const context = newContext(currentRuntime());
       const handle = new Handle(context, "CheckpointState");
-      const loaded = await handle.create((runtime, id) => runtime.call("loadState", id, checked, sources.pull));
+      const loaded = await handle.create(async (runtime, id) => {
+        await lastSaves();
+        return runtime.call("loadState", id, checked, sources.pull);
+      });
       return new CheckpointState(handle, { context, provenance: new Provenance(loaded) });
     });
   }

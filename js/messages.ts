@@ -142,7 +142,7 @@ export interface ModelReport {
   warnings: string[];
 }
 
-/** It changes only if `fit` takes up a run that was saved with other decisions. */
+/** It changes only by `setTrainable`, or if `fit` takes up a run that was saved with other decisions. */
 export interface SessionInfo {
   backend: "cpu" | "webgpu";
   description: ModelDescription;
@@ -176,6 +176,36 @@ export interface EvaluationSums {
   hasAccuracy: boolean;
   correct: number;
   counted: number;
+  /** What metrics are computed from. Names repeat, for further rows. */
+  observations: [name: string, tensor: Tensor][];
+}
+
+/** Metrics as scikit-learn computes them, with `average="macro"`. One that the data leave undefined is absent. */
+export interface Metrics {
+  /** The share of counted labels that the model gets right, from 0 to 1. Classification losses always give it. */
+  accuracy?: number;
+  /** The mean over the classes that occur or are predicted, or over the labels of a multi-label target. */
+  precision?: number;
+  /** Averaged as `precision` is. */
+  recall?: number;
+  /** Averaged as `precision` is. */
+  f1?: number;
+  /** The area under the ROC curve of each class against the rest, averaged over those that occur. */
+  auc?: number;
+  /** Counts, with a row for each true class of the model and a column for each predicted one. */
+  confusion?: number[][];
+  /** The mean absolute error. */
+  mae?: number;
+  /** The coefficient of determination, averaged over the outputs. */
+  r2?: number;
+  /** e to the mean cross-entropy, without smoothing or class weights. */
+  perplexity?: number;
+}
+
+/** Which weights to use. */
+export interface WeightsOptions {
+  /** `"current"` takes the weights themselves, where `optimizer.ema` keeps their average. */
+  weights?: "current";
 }
 
 /** The memory that training would need, in bytes. */
@@ -207,7 +237,7 @@ export interface KernelProfile {
 }
 
 /** What {@link TrainingSession.exportModelForInferencing} takes. */
-export interface ExportOptions {
+export interface ExportOptions extends WeightsOptions {
   /** LoRA weights are merged into their layers (the default), kept as a branch, or made inputs that an adapter fills. */
   lora?: "merge" | "keep" | "inputs";
 }

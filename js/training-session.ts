@@ -1,8 +1,10 @@
 import { CheckpointState } from "./checkpoint-state.js";
 import { evaluate } from "./fit/evaluate.js";
 import { fit } from "./fit/fit.js";
+import { checkWeights } from "./fit/options.js";
 import { registerSchedule, warnIfScheduleEnded } from "./fit/schedule.js";
 import { sendStep } from "./fit/step.js";
+import { setTrainable } from "./fit/trainable.js";
 import type { Data, EpochResult, EvaluateOptions, Evaluation, FitOptions } from "./fit/types.js";
 import { asyncDispose, type Task } from "./handle.js";
 import { type AdapterOptions, checkAdapter, LoraAdapter } from "./lora-adapter.js";
@@ -14,9 +16,11 @@ import type {
   ModelDescription,
   ParameterInfo,
   StepResult,
+  WeightsOptions,
 } from "./messages.js";
 import { move } from "./runtime/protocol.js";
 import { createSession, type SessionParts } from "./session/create.js";
+import { checkTrainable, type Trainable } from "./session/patterns.js";
 import type { ArtifactOptions, OutputOptions, SessionOptions } from "./session/types.js";
 import { buffersOf, checkDims, copyFeeds, type Feeds, type Tensor } from "./tensor.js";
 import { arrayOf, attached, classOf, finite, flag, integer, mismatch, optional } from "./util/check.js";
@@ -164,11 +168,17 @@ export class TrainingSession implements AsyncDisposable {
   }
 
   /** The model's outputs in inference mode. It needs no targets. A decoder's `present.*` come only when named. */
-  async predict(feeds: Feeds, options?: OutputOptions & AdapterOptions): Promise<Record<string, Tensor>> {
+  async predict(
+    feeds: Feeds,
+    options?: OutputOptions & AdapterOptions & WeightsOptions,
+  ): Promise<Record<string, Tensor>> {
     const copy = takeFeeds(feeds);
-    const { outputs, adapter } = optionsOf({ outputs: checkNames, adapter: checkAdapter })(options, "options");
+    const { adapter, ...choices } = optionsOf({ outputs: checkNames, adapter: checkAdapter, weights: checkWeights })(
+      options,
+      "options",
+    );
     return LoraAdapter.lend(adapter, (lent) =>
-      this.#run((runtime, id) => runtime.call("predict", id, copy, outputs, lent)),
+      this.#run((runtime, id) => runtime.call("predict", id, copy, choices, lent)),
     );
   }
 
@@ -207,10 +217,21 @@ export class TrainingSession implements AsyncDisposable {
     return this.#run((runtime, id) => runtime.call("backward", id, copy, inputs ?? []));
   }
 
+  /**
+   * Changes what trains, as if the session had been created with this `trainable`. What goes on training keeps its
+   * moments, and gradients that have not been applied are dropped. A change during `fit` is part of its run.
+   */
+  async setTrainable(trainable: Trainable): Promise<void> {
+    const choice = checkTrainable(trainable, "trainable");
+    await this.#run(async (runtime, id) =>
+      setTrainable(this.#parts, runtime, await runtime.call("choose", id, choice)),
+    );
+  }
+
   /** Sets the rate for the next updates. A schedule replaces it at its next step. */
   async setLearningRate(rate: number): Promise<void> {
     finite(rate, "rate");
-    await this.#run((runtime, id) => runtime.call("setLearningRate", id, rate));
+    await this.#setUp((runtime, id) => runtime.call("setLearningRate", id, rate));
   }
 
   /** The rate that the next update will use. */
@@ -220,7 +241,7 @@ export class TrainingSession implements AsyncDisposable {
 
   /** Clears the moments and the step count. */
   resetOptimizer(): Promise<void> {
-    return this.#run((runtime, id) => runtime.call("resetOptimizer", id));
+    return this.#setUp((runtime, id) => runtime.call("resetOptimizer", id));
   }
 
   /**
@@ -271,7 +292,7 @@ export class TrainingSession implements AsyncDisposable {
   }
 
   /**
-   * A plain ONNX model for any runtime: the original graph with the current weights, and no loss.
+   * A plain ONNX model for any runtime: the original graph with the trained weights, and no loss.
    *
    * @param outputNames - Any values of the graph. By default, the model's outputs.
    */
@@ -280,8 +301,11 @@ export class TrainingSession implements AsyncDisposable {
     options?: ExportOptions,
   ): Promise<Uint8Array<ArrayBuffer>> {
     const outputs = checkNames(outputNames, "outputNames");
-    const { lora } = optionsOf({ lora: optional(oneOf("merge", "keep", "inputs")) })(options, "options");
-    return this.#run((runtime, id) => runtime.call("exportModel", id, { outputs, lora }));
+    const choices = optionsOf({ lora: optional(oneOf("merge", "keep", "inputs")), weights: checkWeights })(
+      options,
+      "options",
+    );
+    return this.#run((runtime, id) => runtime.call("exportModel", id, { outputs, ...choices }));
   }
 
   /** A copy of the current LoRA weights, and of a new head. */
@@ -327,6 +351,15 @@ export class TrainingSession implements AsyncDisposable {
     return this.#parts.handle.run(task);
   }
 
+  /** For a call that `resume: "continue"` makes again, once it has restored a checkpoint over it. */
+  #setUp(task: Task<void>): Promise<void> {
+    const { provenance, setUp } = this.#parts;
+    return this.#run(async (runtime, id) => {
+      await task(runtime, id);
+      if (provenance.origin === provenance.start && !provenance.underWay) setUp.push(task);
+    });
+  }
+
   async #registerSchedule(
     method: "registerLinearLRScheduler" | "registerCosineLRScheduler",
     warmupSteps: number,
@@ -336,7 +369,7 @@ export class TrainingSession implements AsyncDisposable {
     integer(warmupSteps, "warmupSteps");
     integer(totalSteps, "totalSteps");
     finite(initialRate, "initialRate");
-    await this.#run((runtime, id) =>
+    await this.#setUp((runtime, id) =>
       registerSchedule(this.#parts, runtime, () => runtime.call(method, id, warmupSteps, totalSteps, initialRate)),
     );
   }

@@ -11,13 +11,11 @@ namespace ontrain::cpu {
 namespace {
 
 // Indices come from data, so they are checked on every run, before anything is written.
-std::span<const int64_t> CheckedIndices(const Instruction& instruction, const Frame& frame, int64_t size,
-                                        bool wraps = true) {
-  const View& view = instruction.inputs[instruction.op == Op::kCheckIndices ? 0 : 1];
+std::span<const int64_t> CheckedIndices(const Frame& frame, const View& view, const IndexRange& range) {
   const std::span<const int64_t> indices(frame.Data<int64_t>(view), static_cast<size_t>(view.size()));
-  const int64_t least = wraps ? -size : 0;
+  const int64_t least = range.wraps ? -range.size : 0;
   for (const int64_t& index : indices) {
-    if (index < least || index >= size) backend::FailOnElement(instruction, &index - indices.data(), index);
+    if (index < least || index >= range.size) backend::FailOnIndex(range, &index - indices.data(), index);
   }
   return indices;
 }
@@ -29,7 +27,8 @@ Kernel Bind<Op::kGather>(const Instruction& instruction) {
   const int axis = instruction.As<Axis>().axis;
   const View& x = instruction.inputs[0];
   return {[&, table = SplitOf(x, axis, axis + 1)](const Frame& frame) {
-    const std::span<const int64_t> indices = CheckedIndices(instruction, frame, table.length);
+    const std::span<const int64_t> indices = CheckedIndices(
+        frame, instruction.inputs[1], {.size = table.length, .noun = "index", .advice = instruction.As<Axis>().advice});
     kernels::Gather(x.type, table, indices, frame.Data<std::byte>(x), frame.Data<std::byte>(instruction.outputs[0]));
   }};
 }
@@ -39,7 +38,8 @@ Kernel Bind<Op::kScatterAdd>(const Instruction& instruction) {
   const int axis = instruction.As<Axis>().axis;
   const View& y = instruction.outputs[0];
   return {[&, table = SplitOf(y, axis, axis + 1)](const Frame& frame) {
-    const std::span<const int64_t> indices = CheckedIndices(instruction, frame, table.length);
+    const std::span<const int64_t> indices =
+        CheckedIndices(frame, instruction.inputs[1], {.size = table.length, .noun = "index"});
     auto* target = frame.Data<std::byte>(y);
     if (!frame.Adds(instruction)) kernels::FillWithZeros(target, y.size() * SizeOf(y.type));
     kernels::Scatter(ScatterMode::kAdd, y.type, table, indices, frame.Data<std::byte>(instruction.inputs[0]), target);
@@ -50,7 +50,8 @@ template <>
 Kernel Bind<Op::kScatter>(const Instruction& instruction) {
   const View& y = instruction.outputs[0];
   return {[&, table = SplitOf(y, 0, 1), copy = kernels::StridedCopy(y.type, {y.size()}, {1}, {1})](const Frame& frame) {
-    const std::span<const int64_t> indices = CheckedIndices(instruction, frame, table.length);
+    const std::span<const int64_t> indices =
+        CheckedIndices(frame, instruction.inputs[1], {.size = table.length, .noun = "index"});
     const auto* source = frame.Data<std::byte>(instruction.inputs[0]);
     auto* target = frame.Data<std::byte>(y);
     if (source != target) copy.Run(source, target, false);
@@ -64,7 +65,7 @@ Kernel Bind<Op::kCheckIndices>(const Instruction& instruction) {
   return {[&](const Frame& frame) {
     const auto& range = instruction.As<IndexRange>();
     auto* result = frame.Data<int64_t>(instruction.outputs[0]);
-    for (const int64_t index : CheckedIndices(instruction, frame, range.size, range.wraps)) {
+    for (const int64_t index : CheckedIndices(frame, instruction.inputs[0], range)) {
       *result++ = index < 0 ? index + range.size : index;
     }
   }};

@@ -99,6 +99,7 @@ void CheckpointState::UpdateParameter(const std::string& name, const Tensor& val
   }
   contents_->backend->Upload(value.bytes(), *tensor.value);
   tensor.edited = true;
+  tensor.average = nullptr;
   ++contents_->revision;
   ++contents_->caller_edits;
 }
@@ -124,10 +125,12 @@ Pending<void> CheckpointState::BeginKeepBestWeights() {
   training::ByName<Handle> best = state.progress.best;
   backend::Job job;
   for (const auto& [name, tensor] : state.weights.tensors) {
-    if (!tensor.value || (!state.optimizer.current().trainable.contains(name) && !tensor.statistic)) continue;
+    const bool changes = state.optimizer.current().trainable.contains(name) || tensor.statistic;
+    if (!tensor.value || (!changes && !best.contains(name))) continue;
     Handle& copy = best[name];
     if (!copy) copy = state.backend->Allocate(tensor.value->type(), tensor.value->shape());
-    job.Copy(tensor.value, copy);
+    // The average is what validation has judged.
+    job.Copy(state.WeightOf(name, /*averaged=*/true), copy);
   }
   return {*state.backend, std::move(job), [&state, best = std::move(best)](backend::Outcome& outcome) mutable {
             outcome.ThrowIfFailed();
@@ -140,6 +143,7 @@ void CheckpointState::RestoreBestWeights() {
     training::StateTensor<Handle>& tensor = contents_->weights.tensors.at(name);
     tensor.value = std::move(best);
     tensor.edited = true;
+    tensor.average = nullptr;
     ++contents_->revision;
   }
   DropBestWeights();

@@ -98,7 +98,10 @@ void PlaceWeights(onnx::Model& exported, const Weights<Tensor>& weights) {
   }
 }
 
-onnx::Model ExportModel(const TrainingSpec& spec, const Weights<Tensor>& weights, const ExportOptions& options) {
+onnx::Model ExportModel(const TrainingSpec& spec, Weights<Tensor> weights, const ExportOptions& options) {
+  for (auto& [name, tensor] : weights.tensors) {
+    if (tensor.average.has_data() && !options.current_weights) tensor.value = tensor.average;
+  }
   onnx::Model exported = *spec.file;
   PlaceWeights(exported, weights);
   Edits edits = spec.edits;
@@ -122,7 +125,7 @@ backend::Pending<std::shared_ptr<LoraAdapter>> ExportAdapter(const TrainingSpec&
   }
   Names names;
   for (ParameterInfo& parameter : spec.edits.Parameters()) names.push_back(std::move(parameter.name));
-  return state.DownloadWeights(std::move(names)).Then([&spec](Feeds tensors) {
+  return state.DownloadWeights(std::move(names), /*averaged=*/true).Then([&spec](Feeds tensors) {
     for (NamedTensor& named : tensors) named.tensor = Owned(std::move(named.tensor));
     return std::make_shared<LoraAdapter>(spec.edits.Settings(), std::move(tensors),
                                          PeftNames::Find(spec.edits, spec.file->graph));

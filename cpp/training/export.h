@@ -11,7 +11,7 @@
 namespace ontrain::training {
 
 // A plain model for inference. It shares these weights.
-onnx::Model ExportModel(const TrainingSpec& spec, const Weights<Tensor>& weights, const ExportOptions& options);
+onnx::Model ExportModel(const TrainingSpec& spec, Weights<Tensor> weights, const ExportOptions& options);
 
 backend::Pending<std::shared_ptr<LoraAdapter>> ExportAdapter(const TrainingSpec& spec, const TrainingState& state);
 

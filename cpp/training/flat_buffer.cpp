@@ -20,12 +20,13 @@ backend::Pending<Tensor> ToFlatBuffer(const TrainingSpec& spec, const TrainingSt
   for (const ParameterInfo& parameter : spec.parameters) {
     if (parameter.trainable || !only_trainable) names.push_back(parameter.name);
   }
-  return state.DownloadWeights(std::move(names)).Then([size = FlatSize(spec, only_trainable)](const Feeds& parameters) {
-    Tensor buffer(DataType::kFloat32, {size});
-    float* next = buffer.data<float>();
-    for (const auto& [name, tensor] : parameters) next = std::copy_n(tensor.data<float>(), tensor.size(), next);
-    return buffer;
-  });
+  return state.DownloadWeights(std::move(names), /*averaged=*/false)
+      .Then([size = FlatSize(spec, only_trainable)](const Feeds& parameters) {
+        Tensor buffer(DataType::kFloat32, {size});
+        float* next = buffer.data<float>();
+        for (const auto& [name, tensor] : parameters) next = std::copy_n(tensor.data<float>(), tensor.size(), next);
+        return buffer;
+      });
 }
 
 void FromFlatBuffer(const TrainingSpec& spec, TrainingState& state, std::span<const float> buffer,
@@ -43,6 +44,7 @@ void FromFlatBuffer(const TrainingSpec& spec, TrainingState& state, std::span<co
     state.backend->Upload(std::as_bytes(buffer.first(size)), *tensor.value);
     buffer = buffer.subspan(size);
     tensor.edited = true;
+    tensor.average = nullptr;
   }
   state.weights.nominal = false;
   ++state.revision;

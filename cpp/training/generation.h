@@ -13,7 +13,7 @@ class LoraAdapter;
 
 struct GenerateOptions {
   int64_t max_new_tokens = 0;
-  // Zero takes the likeliest token. By default zero, or 1 with `top_k`.
+  // Zero takes the likeliest token. By default zero, or 1 with `top_k` or `top_p`.
   std::optional<double> temperature{};
   // Samples among so many of the likeliest.
   std::optional<int64_t> top_k{};
@@ -21,6 +21,10 @@ struct GenerateOptions {
   std::vector<int64_t> stop_tokens{};
   // By default the session's own LoRA weights; null for the base model.
   std::optional<std::shared_ptr<const LoraAdapter>> adapter{};
+  // Samples among the fewest likeliest tokens that have this probability together.
+  std::optional<double> top_p{};
+  // Divides the positive logits of tokens that the text already has, and multiplies the negative ones.
+  double repetition_penalty = 1;
 };
 
 // Text that a decoder is continuing. It must not outlive its session.

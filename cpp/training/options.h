@@ -79,6 +79,16 @@ struct LossOptions {
 
 enum class OptimizerType : uint8_t { kAdamW, kAdam, kSgd };
 
+// Settings for some of the parameters. A parameter takes each from the first group that matches it and has it.
+struct ParameterGroup {
+  std::vector<Pattern> match{};
+  // Also matches biases, the scales and shifts of norms, and other vectors that are no layer's matrix.
+  bool biases_and_norms = false;
+  // Multiplies the learning rate.
+  std::optional<double> rate_scale{};
+  std::optional<double> weight_decay{};
+};
+
 struct OptimizerOptions {
   OptimizerType type = OptimizerType::kAdamW;
   // By default the rate that a checkpoint restores, else 1e-3.
@@ -99,6 +109,9 @@ struct OptimizerOptions {
   // here, such as {.name = "sgd", .settings = {{"momentum", 0.9}}}. A flag is 0 or 1.
   std::string name{};
   std::map<std::string, double> settings{};
+  std::vector<ParameterGroup> groups{};
+  // The decay of a moving average of the trainable weights, which inference and exports then use.
+  std::optional<double> ema{};
 };
 
 struct Trainable {
@@ -222,7 +235,7 @@ struct TrainingOptions {
   // Taken out of whatever else would train.
   std::vector<Pattern> frozen{};
   InputChoices inputs{};
-  // Where it computes. By default, where a session that shares its state does, and else on the CPU.
+  // Where it computes. By default where its `checkpoint_state` is, and else on the CPU.
   std::shared_ptr<backend::Backend> backend{};
 };
 

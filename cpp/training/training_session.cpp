@@ -10,6 +10,7 @@
 #include "training/export.h"
 #include "training/flat_buffer.h"
 #include "training/front_ends/blueprint.h"
+#include "training/front_ends/choose_trainable.h"
 #include "training/front_ends/model_roles.h"
 #include "training/front_ends/remake.h"
 #include "training/generation/decoding.h"
@@ -84,10 +85,14 @@ Blueprint FromModel(onnx::Model model, TrainingOptions options, const HostState&
 struct TrainingSession::Parts {
   Parts(Blueprint blueprint, const training::GivenState& given)
       : spec(std::make_shared<const training::TrainingSpec>(std::move(blueprint.spec))),
-        checkpoint_state(training::JoinState(spec, std::move(blueprint.state), given)) {}
+        checkpoint_state(training::JoinState(spec, std::move(blueprint.state), given)),
+        candidates(std::move(blueprint.candidates)) {}
   // Takes the place of an earlier spec's parts, on a state that has been made for the new one.
   Parts(std::shared_ptr<const training::TrainingSpec> remade, const Parts& earlier)
-      : spec(std::move(remade)), checkpoint_state(earlier.checkpoint_state), remaker(earlier.remaker) {}
+      : spec(std::move(remade)),
+        checkpoint_state(earlier.checkpoint_state),
+        candidates(earlier.candidates),
+        remaker(earlier.remaker) {}
 
   // The front end and the joining read the given state, which may have to come from a device first.
   static Pending<std::unique_ptr<Parts>> Begin(const std::shared_ptr<CheckpointState>& given,
@@ -127,6 +132,9 @@ struct TrainingSession::Parts {
   // As RestoreRun, or without a `run` as Restore. It replaces `parts` if `saved` was made with other decisions.
   static Names Resume(std::unique_ptr<Parts>& parts, HostState own, TrainingState& saved, const Fingerprints* run);
 
+  // Once the state has been made for `successor`. It cannot fail.
+  static void Replace(std::unique_ptr<Parts>& parts, std::unique_ptr<Parts> successor);
+
   void RequireWeights() const { training::RequireValues(state.weights.nominal); }
   void RequireInference() const {
     if (!spec->why_no_inference.empty()) Fail(ErrorCode::kInvalidArgument, spec->why_no_inference);
@@ -134,6 +142,12 @@ struct TrainingSession::Parts {
   }
   void RequireOptimizer() const {
     if (!spec->why_no_optimizer.empty()) Fail(ErrorCode::kInvalidArgument, spec->why_no_optimizer);
+  }
+
+  [[nodiscard]] const training::TrainableCandidates& Candidates() const {
+    if (!candidates)
+      Fail(ErrorCode::kInvalidArgument, "The training artifacts decide what trains, so it cannot be changed.");
+    return *candidates;
   }
 
   // For a call that runs the model. It may run out of memory while it is put together, as well as on the device.
@@ -156,7 +170,8 @@ struct TrainingSession::Parts {
   training::Overlays overlays{*spec};
   // Sampling has random numbers of its own, so that it does not change how training goes on.
   uint64_t generations = 0;
-  // Null for a model that came with its set-up.
+  // Both null for a model that came with its set-up, and the second once the trainable set has been changed.
+  std::shared_ptr<const training::TrainableCandidates> candidates;
   std::shared_ptr<const training::Remaker> remaker;
   // Those that these replaced. A Generation may still refer to them.
   std::unique_ptr<Parts> replaced;
@@ -177,6 +192,7 @@ Names TrainingSession::Parts::Resume(std::unique_ptr<Parts>& parts, HostState ow
     if (blueprint && differences_from(blueprint->spec).empty()) {
       remade =
           std::make_unique<Parts>(std::make_shared<const training::TrainingSpec>(std::move(blueprint->spec)), *parts);
+      remade->candidates = std::move(blueprint->candidates);
       own = std::move(blueprint->state);
     }
   }
@@ -184,15 +200,17 @@ Names TrainingSession::Parts::Resume(std::unique_ptr<Parts>& parts, HostState ow
 
   training::RestoreState(state, std::move(own), saved);
   parts->trainer.gradients().ResetLazily();
-  if (remade) {
-    std::replace_if(
-        state.users.begin(), state.users.end(), [](const auto& user) { return !user.expired(); }, remade->spec);
-    parts->runner.ReleaseArena();
-    parts->trainer.gradients() = {};
-    remade->replaced = std::move(parts);
-    parts = std::move(remade);
-  }
+  if (remade) Replace(parts, std::move(remade));
   return {};
+}
+
+void TrainingSession::Parts::Replace(std::unique_ptr<Parts>& parts, std::unique_ptr<Parts> successor) {
+  std::ranges::replace_if(parts->state.users, [](const auto& user) { return !user.expired(); }, successor->spec);
+  parts->runner.Retire();
+  parts->trainer.gradients() = {};
+  successor->generations = parts->generations;
+  successor->replaced = std::move(parts);
+  parts = std::move(successor);
 }
 
 TrainingSession::TrainingSession(std::unique_ptr<Parts> parts) : parts_(std::move(parts)) {}
@@ -239,13 +257,15 @@ void TrainingSession::OptimizerStep() { FinishStep(BeginOptimizerStep(), *this, 
 
 void TrainingSession::LazyResetGrad() { parts_->trainer.gradients().ResetLazily(); }
 
-Pending<double> TrainingSession::BeginStep(std::span<const Feeds> batches) {
+Pending<double> TrainingSession::BeginStep(std::span<const Feeds> batches, double rate_scale) {
   parts_->RequireOptimizer();
   parts_->RequireWeights();
-  return parts_->FreeingArenaOnFailure([&] { return parts_->trainer.Step(batches); });
+  return parts_->FreeingArenaOnFailure([&] { return parts_->trainer.Step(batches, rate_scale); });
 }
 
-double TrainingSession::Step(std::span<const Feeds> batches) { return FinishStep(BeginStep(batches), *this, batches); }
+double TrainingSession::Step(std::span<const Feeds> batches, double rate_scale) {
+  return FinishStep(BeginStep(batches, rate_scale), *this, batches);
+}
 
 Pending<std::string> TrainingSession::BeginFindNonFinite(std::span<const Feeds> batches) {
   parts_->RequireWeights();
@@ -291,9 +311,15 @@ Pending<StepResult> TrainingSession::BeginEvalStep(const Feeds& feeds, const std
       [&] { return training::EvalStep(parts_->runner, feeds, outputs.value_or(parts_->spec->inference.outputs)); });
 }
 
-Pending<EvaluationSums> TrainingSession::BeginEvaluate(const Feeds& feeds) {
+Pending<EvaluationSums> TrainingSession::BeginEvaluate(const Feeds& feeds, const EvaluateOptions& options) {
   parts_->RequireInference();
-  return parts_->FreeingArenaOnFailure([&] { return training::Evaluate(parts_->runner, feeds); });
+  return parts_->FreeingArenaOnFailure(
+      [&] { return training::Evaluate(parts_->runner, feeds, options.metrics, options.current_weights); });
+}
+
+void TrainingSession::RequireMetrics(const Names& metrics) const {
+  training::RequireObjective(*parts_->spec);
+  parts_->spec->objective->RequireMetrics(metrics);
 }
 
 Pending<Feeds> TrainingSession::BeginPredict(const Feeds& feeds, const PredictOptions& options) {
@@ -303,8 +329,9 @@ Pending<Feeds> TrainingSession::BeginPredict(const Feeds& feeds, const PredictOp
     std::optional<training::Overlay> overlay;
     if (options.adapter) overlay = parts_->overlays.For(options.adapter->get());
     const training::Overlay* used = overlay ? &*overlay : nullptr;
-    return parts_->runner.Infer({.feeds = spec.InputsIn(feeds, spec.inference), .overlay = used},
-                                options.outputs.value_or(spec.default_outputs.value_or(spec.Predictions(used))));
+    return parts_->runner.Infer(
+        {.feeds = spec.InputsIn(feeds, spec.inference), .overlay = used, .current_weights = options.current_weights},
+        options.outputs.value_or(spec.default_outputs.value_or(spec.Predictions(used))));
   });
 }
 
@@ -396,6 +423,22 @@ Pending<Tensor> TrainingSession::BeginToBuffer(bool only_trainable) const {
 
 void TrainingSession::FromBuffer(std::span<const float> buffer, std::optional<bool> only_trainable) {
   training::FromFlatBuffer(*parts_->spec, parts_->state, buffer, only_trainable);
+}
+
+Names TrainingSession::Choose(const Trainable& choice) const {
+  const NameSet chosen = parts_->Candidates().Choose(choice, *parts_->spec);
+  return {chosen.begin(), chosen.end()};
+}
+
+Pending<void> TrainingSession::BeginSetTrainable(const Names& parameters) {
+  const NameSet chosen(parameters.begin(), parameters.end());
+  auto spec = std::make_shared<const training::TrainingSpec>(
+      training::WithTrainable(*parts_->spec, chosen, parts_->Candidates().scored));
+  // The function must be copyable.
+  const auto next = std::make_shared<std::unique_ptr<Parts>>(std::make_unique<Parts>(std::move(spec), *parts_));
+  (*next)->remaker = nullptr;
+  return training::ChangeTrainable(parts_->state, parameters,
+                                   [this, next] { Parts::Replace(parts_, std::move(*next)); });
 }
 
 const std::shared_ptr<CheckpointState>& TrainingSession::checkpoint_state() const { return parts_->checkpoint_state; }

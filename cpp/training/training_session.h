@@ -15,6 +15,7 @@
 #include "training/checkpoint_state.h"
 #include "training/description.h"
 #include "training/generation.h"
+#include "training/metrics.h"
 #include "training/options.h"
 #include "training/values.h"
 
@@ -40,6 +41,15 @@ struct PredictOptions {
   std::optional<Names> outputs{};
   // By default the session's own LoRA weights; null for the base model.
   std::optional<std::shared_ptr<const LoraAdapter>> adapter{};
+  // The weights themselves, where the optimizer keeps their average.
+  bool current_weights = false;
+};
+
+struct EvaluateOptions {
+  // Those for which to note EvaluationSums::observations: see metrics.h.
+  Names metrics{};
+  // As in PredictOptions.
+  bool current_weights = false;
 };
 
 enum class LoraExport : uint8_t { kMerge, kKeep, kInputs };
@@ -48,6 +58,8 @@ struct ExportOptions {
   // Any values of the graph; by default its outputs.
   std::optional<Names> outputs{};
   LoraExport lora = LoraExport::kMerge;
+  // As in PredictOptions.
+  bool current_weights = false;
 };
 
 // Trains a plain ONNX model. A call that fails, by Error or std::bad_alloc, leaves the weights as they were and the
@@ -77,8 +89,9 @@ class TrainingSession {
   void OptimizerStep();
   void LazyResetGrad();
   // One whole step over batches that count as one large batch; gives its loss. If it fails, as with kNonFinite on a
-  // non-finite loss, its gradients, BatchNorm updates and random numbers are discarded.
-  double Step(std::span<const Feeds> batches);
+  // non-finite loss, its gradients, BatchNorm updates and random numbers are discarded. `rate_scale` multiplies the
+  // learning rate for this step alone.
+  double Step(std::span<const Feeds> batches, double rate_scale = 1);
   double Step(const Feeds& feeds) { return Step({&feeds, 1}); }
   // Whether the latest Step had any target that is not ignored. If not, its loss of zero says nothing.
   [[nodiscard]] bool StepCountedTargets() const;
@@ -105,7 +118,11 @@ class TrainingSession {
   StepResult EvalStep(const Feeds& feeds, const std::optional<Names>& outputs = std::nullopt) {
     return BeginEvalStep(feeds, outputs).Finish();
   }
-  EvaluationSums Evaluate(const Feeds& feeds) { return BeginEvaluate(feeds).Finish(); }
+  EvaluationSums Evaluate(const Feeds& feeds, const EvaluateOptions& options = {}) {
+    return BeginEvaluate(feeds, options).Finish();
+  }
+  // Fails, as Evaluate would, unless the loss has these metrics.
+  void RequireMetrics(const Names& metrics) const;
   std::vector<NamedTensor> Predict(const Feeds& feeds, const PredictOptions& options = {}) {
     return BeginPredict(feeds, options).Finish();
   }
@@ -133,6 +150,12 @@ class TrainingSession {
   [[nodiscard]] Tensor ToBuffer(bool only_trainable = true) const { return BeginToBuffer(only_trainable).Finish(); }
   // Without `only_trainable`, the length tells.
   void FromBuffer(std::span<const float> buffer, std::optional<bool> only_trainable = std::nullopt);
+
+  // As if the session had been created with this choice, but what goes on training keeps its moments. Gradients that
+  // have not been applied are dropped. It fails while another session shares the state.
+  void SetTrainable(const Trainable& choice) { BeginSetTrainable(Choose(choice)).Finish(); }
+  // The parameters that would then train.
+  [[nodiscard]] Names Choose(const Trainable& choice) const;
 
   // Saving and resuming.
 
@@ -188,7 +211,7 @@ class TrainingSession {
   static Pending<std::shared_ptr<TrainingSession>> BeginCreate(Artifacts artifacts);
   Pending<StepResult> BeginTrainStep(const Feeds& feeds, const TrainStepOptions& options = {});
   Pending<void> BeginOptimizerStep();
-  Pending<double> BeginStep(std::span<const Feeds> batches);
+  Pending<double> BeginStep(std::span<const Feeds> batches, double rate_scale = 1);
   // After a step of these batches has failed with kNonFinite, or with no batches after such an optimizer step: a
   // sentence that names the node where it began, or nothing. Step and OptimizerStep add it to their errors.
   Pending<std::string> BeginFindNonFinite(std::span<const Feeds> batches);
@@ -196,10 +219,11 @@ class TrainingSession {
   Pending<Feeds> BeginForward(const Feeds& feeds, bool aside = false);
   Pending<Feeds> BeginBackward(const Feeds& output_gradients, const Names& inputs = {});
   Pending<StepResult> BeginEvalStep(const Feeds& feeds, const std::optional<Names>& outputs = std::nullopt);
-  Pending<EvaluationSums> BeginEvaluate(const Feeds& feeds);
+  Pending<EvaluationSums> BeginEvaluate(const Feeds& feeds, const EvaluateOptions& options = {});
   Pending<Feeds> BeginPredict(const Feeds& feeds, const PredictOptions& options = {});
   Pending<Tensor> BeginGetGradient(const std::string& name) const;
   Pending<Tensor> BeginToBuffer(bool only_trainable = true) const;
+  Pending<void> BeginSetTrainable(const Names& parameters);
   Pending<void> BeginRestore(CheckpointState& saved);
   Pending<Names> BeginRestoreRun(CheckpointState& saved, Fingerprints run);
   Pending<Encoder> BeginExportModel(const ExportOptions& options = {}) const;

@@ -47,6 +47,8 @@ struct EvaluationSums {
   bool has_accuracy = false;
   int64_t correct = 0;
   int64_t counted = 0;
+  // For ComputeMetrics.
+  Feeds observations{};
 };
 
 struct MemoryEstimate {

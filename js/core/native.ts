@@ -9,10 +9,12 @@ import type {
   Fingerprints,
   KernelProfile,
   MemoryEstimate,
+  Metrics,
   ModelReport,
   SaveContents,
   SessionInfo,
   StepOutcome,
+  WeightsOptions,
 } from "../messages.js";
 import type { FileDecoder } from "../storage/source-reader.js";
 import type { Tensor } from "../tensor.js";
@@ -82,6 +84,8 @@ export interface NativeGenerateOptions {
   maxNewTokens: number;
   temperature: number | undefined;
   topK: number | undefined;
+  topP: number | undefined;
+  repetitionPenalty: number | undefined;
   stopTokens: number[];
   adapter: NativeAdapter | null | undefined;
 }
@@ -94,7 +98,7 @@ export interface NativeGeneration extends NativeObject {
 export interface NativeSession extends NativeObject {
   info(): SessionInfo;
   checkpointState(): NativeState;
-  step(batches: Named<Tensor>[], resetsGradients: boolean): PendingCall<StepOutcome>;
+  step(batches: Named<Tensor>[], resetsGradients: boolean, rateScale: number): PendingCall<StepOutcome>;
   findNonFinite(batches: Named<Tensor>[]): PendingCall<string>;
   trainStep(
     feeds: Named<Tensor>,
@@ -104,10 +108,11 @@ export interface NativeSession extends NativeObject {
   evalStep(feeds: Named<Tensor>, outputs: string[] | undefined): PendingCall<{ loss: number; outputs: Named<Tensor> }>;
   runFrozenPart(feeds: Named<Tensor>): PendingCall<Named<Tensor>>;
   isFrozenPartCostly(feeds: Named<Tensor>): boolean;
-  evaluate(feeds: Named<Tensor>): PendingCall<EvaluationSums>;
+  evaluate(feeds: Named<Tensor>, options: WeightsOptions & { metrics: string[] }): PendingCall<EvaluationSums>;
+  requireMetrics(metrics: string[]): void;
   predict(
     feeds: Named<Tensor>,
-    options: { outputs: string[] | undefined; adapter: NativeAdapter | null | undefined },
+    options: WeightsOptions & { outputs: string[] | undefined; adapter: NativeAdapter | null | undefined },
   ): PendingCall<Named<Tensor>>;
   startGeneration(prompt: number[], options: NativeGenerateOptions): NativeGeneration;
   exportAdapter(): PendingCall<NativeAdapter>;
@@ -124,6 +129,9 @@ export interface NativeSession extends NativeObject {
   getGradient(name: string): PendingCall<Tensor>;
   toBuffer(onlyTrainable: boolean): PendingCall<Tensor>;
   fromBuffer(buffer: Tensor, onlyTrainable: boolean | undefined): void;
+  /** The names of the parameters that this option `trainable` would train. */
+  choose(trainable: unknown): string[];
+  setTrainable(parameters: string[]): PendingCall<void>;
   /** Takes over the tensors of `saved`, or else gives how the session differs from `run`. */
   restore(saved: NativeState, run: Fingerprints | undefined): PendingCall<string[] | undefined>;
   makeRoomToRestore(): void;
@@ -143,6 +151,7 @@ export interface NativeModule {
   TrainingSession: {
     checkOptions(options: NativeOptions): void;
     differences(earlier: Fingerprints, present: Fingerprints): string[];
+    metrics(names: string[], observations: Named<Tensor>): Metrics;
     /** Consumes the reader's model. */
     create(
       model: NativeModelReader,

@@ -82,6 +82,10 @@ export function sessionMethods(module: NativeModule, objects: Objects, devices: 
     fingerprints: forward("fingerprints"),
     trainingStatus: forward("trainingStatus"),
     makeRoomToRestore: forward("makeRoomToRestore"),
+    requireMetrics: forward("requireMetrics"),
+    choose: forward("choose"),
+
+    metrics: (names: string[], observations: Named<Tensor>) => module.TrainingSession.metrics(names, observations),
 
     differences: (earlier: Fingerprints, present: Fingerprints) => module.TrainingSession.differences(earlier, present),
 
@@ -141,10 +145,10 @@ export function sessionMethods(module: NativeModule, objects: Objects, devices: 
       return session(id).getLearningRate();
     },
 
-    async step(id: number, batches: Feeds[], resetsGradients: boolean) {
+    async step(id: number, batches: Feeds[], resetsGradients: boolean, rateScale: number) {
       const spare = buffersOf(batches).filter(isWorthKeeping);
       const named = batches.map((batch) => entries(batch));
-      const result = await update(session(id), named, () => session(id).step(named, resetsGradients));
+      const result = await update(session(id), named, () => session(id).step(named, resetsGradients, rateScale));
       return move({ ...result, spare }, spare);
     },
 
@@ -158,10 +162,15 @@ export function sessionMethods(module: NativeModule, objects: Objects, devices: 
     evalStep: (id: number, feeds: Feeds, outputs: string[] | undefined) =>
       giveResult(session(id).evalStep(entries(feeds), outputs)),
 
-    evaluate: (id: number, feeds: Feeds) => finish(session(id).evaluate(entries(feeds))),
+    evaluate: (id: number, feeds: Feeds, options: Parameters<NativeSession["evaluate"]>[1]) =>
+      finish(session(id).evaluate(entries(feeds), options)),
 
-    predict: (id: number, feeds: Feeds, outputs: string[] | undefined, adapter: AdapterChoice) =>
-      giveTensors(session(id).predict(entries(feeds), { outputs, adapter: chooseAdapter(objects, adapter) })),
+    predict: (
+      id: number,
+      feeds: Feeds,
+      options: Omit<Parameters<NativeSession["predict"]>[1], "adapter">,
+      adapter: AdapterChoice,
+    ) => giveTensors(session(id).predict(entries(feeds), { ...options, adapter: chooseAdapter(objects, adapter) })),
 
     forward: (id: number, feeds: Feeds, aside: boolean) => giveTensors(session(id).forward(entries(feeds), aside)),
 
@@ -180,6 +189,11 @@ export function sessionMethods(module: NativeModule, objects: Objects, devices: 
 
     fromBuffer(id: number, data: Float32Array, onlyTrainable: boolean | undefined): void {
       session(id).fromBuffer({ type: "float32", data, dims: [data.length] }, onlyTrainable);
+    },
+
+    async setTrainable(id: number, parameters: string[]): Promise<SessionInfo> {
+      await finish(session(id).setTrainable(parameters));
+      return session(id).info();
     },
 
     async restore(id: number, savedId: number, run: Fingerprints | undefined) {

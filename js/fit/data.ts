@@ -12,10 +12,12 @@ export interface EpochRequest {
   batchSize: number;
   /** As in `inBatches`. */
   leastRows?: number;
+  /** Leaves out the rows that do not fill a batch. */
+  dropLast?: boolean | undefined;
   /** Leaves out so many batches at the start, to resume. */
   skip?: number;
   /** Hears the hash of a function's first batch, and tells whether it is still the data that `skip` counts. */
-  isSameData?: ((firstBatch: string) => boolean) | undefined;
+  isSameData?: ((firstBatch: string) => Promise<boolean>) | undefined;
   /** Hears that a function ran out of batches while they were being skipped, and how many it had. */
   onAllSkipped?: (count: number) => void;
   /** Decides the order of array data, which otherwise keeps its own. */
@@ -61,11 +63,15 @@ export class Arrays implements Dataset {
   readonly #feeds: Feeds;
   readonly #name: string;
   readonly #layout: Rows;
+  /** The rows of the tensors that it stands for, if not all. */
+  readonly #part: Uint32Array | undefined;
 
-  constructor(feeds: Feeds, name: string, layout: Rows) {
+  constructor(feeds: Feeds, name: string, layout: Rows, part?: Uint32Array) {
     const counts = layout.counts(feeds);
-    this.rows = counts[0]?.count ?? 0;
-    if (counts.some(({ count }) => count !== this.rows)) {
+    // Tensors that all lack a batch axis are one example.
+    const isOneExample = Object.values(feeds).some(({ dims }) => dims.length > 0);
+    this.rows = part?.length ?? counts[0]?.count ?? Number(isOneExample);
+    if (counts.some(({ count }) => count !== counts[0]?.count)) {
       const list = counts.map(
         (each) => `"${each.name}" has ${String(each.count)}${each.axis ? ` along axis ${String(each.axis)}` : ""}`,
       );
@@ -81,25 +87,36 @@ export class Arrays implements Dataset {
     this.#feeds = feeds;
     this.#name = name;
     this.#layout = layout;
+    this.#part = part;
+  }
+
+  /** The rest, and `count` rows that are held out. Which those are depends on nothing but the two numbers. */
+  split(count: number): [rest: Arrays, heldOut: Arrays] {
+    const order = permutation(this.rows, "validation");
+    const part = (rows: Uint32Array): Arrays => new Arrays(this.#feeds, this.#name, this.#layout, rows.sort());
+    return [part(order.slice(count)), part(order.slice(0, count))];
   }
 
   *batches(request: EpochRequest): Iterable<Feeds> {
     for (const rows of this.rowsOfBatches(request)) yield this.take(rows);
   }
 
-  rowsOfBatches({ batchSize, leastRows, skip = 0, shuffleKey }: EpochRequest): Iterable<Uint32Array> {
+  rowsOfBatches({ batchSize, leastRows, dropLast, skip = 0, shuffleKey }: EpochRequest): Iterable<Uint32Array> {
     const order = shuffleKey === undefined ? rowRange(0, this.rows) : permutation(this.rows, shuffleKey);
-    return inBatches(order.subarray(skip * batchSize), batchSize, leastRows);
+    const end = dropLast ? this.rows - (this.rows % batchSize) : this.rows;
+    return inBatches(order.subarray(skip * batchSize, end), batchSize, leastRows);
   }
 
   take(rows: Uint32Array): Feeds {
     for (const [key, { data }] of Object.entries(this.#feeds))
       if (data.length === 0) attached(data, `"${key}" in ${this.#name}`);
-    return this.#layout.take(this.#feeds, rows);
+    const part = this.#part;
+    return this.#layout.take(this.#feeds, part ? rows.map((row) => part[row] ?? 0) : rows);
   }
 
-  fingerprint(): Promise<string> {
-    return hashOfFeeds(this.#feeds, this.#name);
+  async fingerprint(): Promise<string> {
+    const hash = await hashOfFeeds(this.#feeds, this.#name);
+    return this.#part ? `${hash}/${String(this.rows)}` : hash;
   }
 }
 
@@ -122,7 +139,8 @@ class BatchFunction implements Dataset {
         const next = await unlessAborted(iterator.next(), stopped);
         if (next.done) break;
         const name = `batch ${String(count)} of ${call}`;
-        if (count === 0 && isSameData?.(await hashOfFeeds(checkFeeds(next.value, name), name)) === false) skip = 0;
+        if (count === 0 && isSameData && !(await isSameData(await hashOfFeeds(checkFeeds(next.value, name), name))))
+          skip = 0;
         if (count++ < skip) await pacer.breathe();
         else yield copyFeeds(next.value, name);
       }

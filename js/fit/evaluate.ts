@@ -1,11 +1,11 @@
 import type { Task } from "../handle.js";
-import type { EvaluationSums } from "../messages.js";
+import type { EvaluationSums, WeightsOptions } from "../messages.js";
 import { move } from "../runtime/protocol.js";
 import { buffersOf } from "../tensor.js";
 import { checkData, type Dataset, type EpochRequest } from "./data.js";
 import { checkEvaluateOptions } from "./options.js";
 import { chooseBatchSize, warnOfArrayOption, type FitSession } from "./fit-session.js";
-import type { Evaluation } from "./types.js";
+import type { Evaluation, Metric } from "./types.js";
 
 function add(total: EvaluationSums | undefined, sums: EvaluationSums): EvaluationSums {
   if (!total) return sums;
@@ -28,34 +28,49 @@ function summarize(total: EvaluationSums | undefined): Evaluation {
 export async function evaluateBatches(
   { described }: FitSession,
   dataset: Dataset,
-  request: EpochRequest,
-  run: (task: Task<EvaluationSums>) => Promise<EvaluationSums>,
+  { metrics, weights, ...request }: EpochRequest & WeightsOptions & { metrics: Metric[] },
+  run: <T>(task: Task<T>) => Promise<T>,
 ): Promise<Evaluation> {
   let total: EvaluationSums | undefined;
+  const observations: EvaluationSums["observations"] = [];
   for await (const batch of dataset.batches(request)) {
     for (const piece of described.rows.split(batch)) {
       request.stopped?.throwIfAborted();
-      total = add(total, await run((runtime, id) => runtime.call("evaluate", id, move(piece, buffersOf(piece)))));
+      const sums = await run((runtime, id) =>
+        runtime.call("evaluate", id, move(piece, buffersOf(piece)), { metrics, weights }),
+      );
+      total = add(total, sums);
+      observations.push(...sums.observations);
     }
   }
   if (total?.losses.every(({ count }) => count === 0)) {
     described.warn("Every target of the evaluated data is ignored, so its loss of 0 means nothing. Check the labels.");
   }
-  return summarize(total);
+  if (metrics.length === 0) return summarize(total);
+  const values = await run((runtime) => runtime.call("metrics", metrics, observations));
+  for (const metric of metrics.filter((name) => values[name] === undefined)) {
+    described.warn(`The metric "${metric}" is left out: the evaluated data has too few examples or classes for it.`);
+  }
+  return { ...summarize(total), ...values };
 }
 
 export async function evaluate(session: FitSession, data: unknown, options: unknown): Promise<Evaluation> {
   const { handle } = session;
   handle.released.throwIfAborted();
   const dataset = checkData(session.described.rows)(data, "data");
-  const { batchSize } = checkEvaluateOptions(options, "options");
-  const request = { epoch: 0, batchSize: chooseBatchSize(session, batchSize, dataset) };
+  const { batchSize, signal, ...choices } = checkEvaluateOptions(options, "options");
+  const request = {
+    ...choices,
+    epoch: 0,
+    batchSize: chooseBatchSize(session, batchSize, dataset.rows),
+    stopped: signal,
+  };
   if (dataset.rows !== undefined) {
     return handle.run((runtime, id) => evaluateBatches(session, dataset, request, (task) => task(runtime, id)));
   }
   if (batchSize !== undefined) warnOfArrayOption(session, "batchSize");
   // A function may call the session to make its batches, so it cannot run while the queue is held.
-  return handle.span(undefined, (stopped) =>
+  return handle.span(signal, (stopped) =>
     evaluateBatches(session, dataset, { ...request, stopped }, (task) => handle.run(task)),
   );
 }

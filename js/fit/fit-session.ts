@@ -1,6 +1,5 @@
-import type { Handle } from "../handle.js";
+import type { Handle, Task } from "../handle.js";
 import { invalid } from "../util/check.js";
-import type { Dataset } from "./data.js";
 import type { Described } from "./described.js";
 import type { Provenance } from "./provenance.js";
 
@@ -9,6 +8,8 @@ export interface FitSession {
   readonly handle: Handle;
   readonly described: Described;
   readonly provenance: Provenance;
+  /** The calls that have set up its optimizer, for as long as it has not trained. */
+  readonly setUp: Task<unknown>[];
   /** Set if the session was made from a `trainInfo`. */
   readonly trainInfoBatchSize: number | undefined;
 }
@@ -19,11 +20,11 @@ const DEFAULT_BATCH_SIZE = 32;
 export function chooseBatchSize(
   { described: { info } }: FitSession,
   wanted: number | undefined,
-  ...datasets: (Dataset | undefined)[]
+  ...rowCounts: (number | undefined)[]
 ): number {
   const fixed = info.fixedBatchSize ?? 1;
   const batchSize = wanted ?? (fixed > 1 ? fixed : DEFAULT_BATCH_SIZE);
-  for (const rows of datasets.map((dataset) => dataset?.rows)) {
+  for (const rows of rowCounts) {
     if (rows === undefined || (rows % fixed === 0 && (batchSize % fixed === 0 || batchSize >= rows))) continue;
     throw invalid(
       `The model was exported with a fixed batch size of ${String(fixed)}, so batchSize (${String(batchSize)}) and the ` +
@@ -33,7 +34,7 @@ export function chooseBatchSize(
   return batchSize;
 }
 
-export function warnOfArrayOption({ described }: FitSession, option: "batchSize" | "shuffle"): void {
+export function warnOfArrayOption({ described }: FitSession, option: "batchSize" | "shuffle" | "dropLast"): void {
   described.warn(
     `${option} has no effect on data from a function, whose batches are taken as they come. Leave it out.`,
   );

@@ -1,18 +1,17 @@
 import type { Runtime } from "../runtime/index.js";
 import type { Unlock } from "../storage/place.js";
 import { lockForFit } from "../storage/storage.js";
-import { invalid, mapValues } from "../util/check.js";
-import { uniqueId } from "../util/hash.js";
+import { invalid } from "../util/check.js";
 import { ignore } from "../util/tasks.js";
-import { Arrays, checkData, type Dataset } from "./data.js";
-import { frozenCaches } from "./frozen-cache.js";
-import { type FitJob, hasWorkLeft, Loop } from "./loop.js";
-import { checkFitOptions } from "./options.js";
+import type { Dataset } from "./data.js";
+import type { FitSession } from "./fit-session.js";
+import { checkJob, type FitJob, prepareData } from "./job.js";
+import { hasWorkLeft, Loop } from "./loop.js";
+import { describeSchedule } from "./rates.js";
 import { findRun } from "./resume.js";
-import { rowRange } from "./rows.js";
-import { bestEpoch, type LoopSettings, newEpoch, type Run, type RunSettings } from "./run.js";
+import { beginning, bestEpoch, type LoopSettings, type Run, type RunSettings } from "./run.js";
 import { afterStoppingFits } from "./running.js";
-import { chooseBatchSize, type FitSession, warnOfArrayOption } from "./fit-session.js";
+import { setTrainable } from "./trainable.js";
 import type { EpochResult } from "./types.js";
 
 function checkCanTrain({ described: { info }, trainInfoBatchSize }: FitSession): void {
@@ -25,29 +24,67 @@ function checkCanTrain({ described: { info }, trainInfoBatchSize }: FitSession):
   );
 }
 
-async function loopSettingsOf({ dataset, batchSize, options }: FitJob): Promise<LoopSettings> {
+async function loopSettingsOf({ dataset, validation, batchSize, options }: FitJob): Promise<LoopSettings> {
+  const { earlyStopping, schedule } = options;
   // Only a run that is saved will ever be compared.
   const hash = (data: Dataset | undefined): Promise<string> | string =>
     options.checkpoint && data ? data.fingerprint() : "";
   const arrays = dataset.rows !== undefined;
   return {
     data: await hash(dataset),
-    validation: await hash(options.earlyStopping && options.validation),
+    validation: await hash(earlyStopping || schedule?.type === "plateau" ? validation : undefined),
     batchSize: arrays ? batchSize : 0,
     shuffle: arrays && options.shuffle !== false,
     accumulate: options.accumulate,
-    restoreBest: options.earlyStopping?.restoreBest ?? false,
+    restoreBest: earlyStopping?.restoreBest ?? false,
+    dropLast: (arrays && options.dropLast) || undefined,
+    schedule: describeSchedule(options),
+    monitor: earlyStopping?.monitor === "loss" ? undefined : earlyStopping?.monitor,
+    minDelta: earlyStopping?.minDelta || undefined,
   };
 }
 
+/** Undoes the end of an epoch that `maxSteps` cut short, if the run may now be longer. */
+function reopen(run: Run, { epochs, maxSteps }: FitJob["options"]): void {
+  if (!run.cutShort || run.step >= maxSteps || run.history.length > epochs) return;
+  run.history.pop();
+  run.current = run.cutShort;
+  delete run.cutShort;
+}
+
+/**
+ * Between two epochs nothing tells whether a function's data is new. Going on must then neither leave it without a step,
+ * nor judge it by the old data's best.
+ */
+function isLeftForNewData(run: Run, { dataset, options }: FitJob): boolean {
+  if (options.checkpoint?.resume !== "continue" || dataset.rows !== undefined || run.current.steps > 0) return false;
+  return options.earlyStopping !== undefined || !hasWorkLeft(run, options, undefined);
+}
+
 /** Takes up the saved run or starts one, and readies the session for its next step. */
-async function begin(session: FitSession, job: FitJob, runtime: Runtime, id: number): Promise<Run> {
-  const { options, stopped } = job;
+async function begin(session: FitSession, job: FitJob, runtime: Runtime, stopped: AbortSignal): Promise<Run> {
+  const { provenance } = session;
+  const { id } = session.handle;
+  const { options } = job;
   const { checkpoint } = options;
   const ofTheLoop = await loopSettingsOf(job);
   // Restoring a checkpoint may change the fingerprints.
   const settings = async (): Promise<RunSettings> => ({ ...(await runtime.call("fingerprints", id)), ...ofTheLoop });
-  const found = checkpoint?.resume ? await findRun(session, runtime, { checkpoint, settings, stopped }) : undefined;
+  const setUp = session.setUp.splice(0);
+  let undone: typeof setUp = [];
+  const onRestored = (): void => void (undone = setUp);
+  let found = checkpoint?.resume
+    ? await findRun(session, runtime, { checkpoint, settings, stopped, onRestored })
+    : undefined;
+  if (found) reopen(found, options);
+  if (found && isLeftForNewData(found, job)) {
+    if (!hasWorkLeft(found, options, bestEpoch(found)))
+      await provenance.forFit(() => runtime.call("restoreBestWeights", id));
+    found = undefined;
+  }
+  // A new run builds on the checkpoint as if that had been given before these calls.
+  for (const call of found ? [] : undone) await call(runtime, id);
+  if (found?.trainable) await setTrainable(session, runtime, found.trainable.parameters);
   if (found && !hasWorkLeft(found, options, bestEpoch(found))) {
     if (job.dataset.rows === undefined) {
       session.described.warn(
@@ -58,7 +95,13 @@ async function begin(session: FitSession, job: FitJob, runtime: Runtime, id: num
     return found;
   }
 
-  const { seed, step, scheduleHasEnded } = await runtime.call("trainingStatus", id);
+  const { seed, step, hasSchedule, scheduleHasEnded } = await runtime.call("trainingStatus", id);
+  if (hasSchedule && options.schedule) {
+    throw invalid(
+      "The session has a registered learning-rate schedule, so fit cannot also take the option schedule. " +
+        "One that came from a checkpoint is dropped by a session with another optimizer.learningRate.",
+    );
+  }
   if (scheduleHasEnded && (!found || found.finished)) {
     throw invalid(
       `fit would train nothing: the learning-rate schedule has ended, at step ${String(step)}, and its rate stays 0. ` +
@@ -72,48 +115,33 @@ async function begin(session: FitSession, job: FitJob, runtime: Runtime, id: num
     return found;
   }
   await runtime.call("dropBestWeights", id);
-  const position = { step: 0, current: newEpoch(), history: [], finished: false };
   return {
     version: 1,
-    id: uniqueId(),
-    origin: session.provenance.origin,
+    ...beginning(provenance.origin),
+    start: provenance.start,
     settings: await settings(),
     seed,
     firstStep: step,
-    ...position,
   };
 }
 
-/** 2 if an epoch would end on one row, and the model cannot train on that, as when BatchNorm gets one value from it. */
-async function leastRowsOf({ dataset, batchSize }: FitJob, runtime: Runtime, id: number): Promise<number> {
-  if (!(dataset instanceof Arrays) || dataset.rows === 1 || dataset.rows % batchSize !== 1) return 1;
-  const compiles = (rows: number): Promise<unknown> =>
-    runtime
-      .call(
-        "estimateMemory",
-        id,
-        mapValues(dataset.take(rowRange(0, rows)), ({ dims }) => [...dims]),
-      )
-      .catch(ignore);
-  return !(await compiles(1)) && (await compiles(2)) ? 2 : 1;
-}
-
-async function train(session: FitSession, job: FitJob): Promise<EpochResult[]> {
+async function train(session: FitSession, job: FitJob, stopped: AbortSignal): Promise<EpochResult[]> {
   const { handle, provenance } = session;
-  const { options, stopped } = job;
+  const { options } = job;
   if (provenance.fitting) throw invalid("Another fit is still running on these weights. Await it, or abort it, first.");
   provenance.fitting = true;
   let unlock: Unlock | undefined;
   try {
-    const [run, leastRows] = await handle.run(async (runtime, id) => {
+    const run = await handle.run(async (runtime, id) => {
       stopped.throwIfAborted();
+      checkCanTrain(session);
+      if (options.metrics.length > 0) await runtime.call("requireMetrics", id, options.metrics);
       if (options.checkpoint) unlock = await lockForFit(options.checkpoint.location);
-      return [await begin(session, job, runtime, id), await leastRowsOf(job, runtime, id)] as const;
+      return (provenance.underWay = await begin(session, job, runtime, stopped));
     });
-    const cached = frozenCaches(session, options.epochs);
-    const [dataset, validation] = [cached(job.dataset), options.validation && cached(options.validation)];
-    return await new Loop(session, { ...job, dataset, leastRows, options: { ...options, validation } }, run).train();
+    return await new Loop(session, { ...job, stopped }, run, await prepareData(session, job)).train();
   } finally {
+    provenance.underWay = undefined;
     await unlock?.().catch(ignore);
     provenance.fitting = false;
   }
@@ -122,19 +150,10 @@ async function train(session: FitSession, job: FitJob): Promise<EpochResult[]> {
 export async function fit(session: FitSession, data: unknown, givenOptions: unknown): Promise<EpochResult[]> {
   const { handle, provenance, described } = session;
   handle.released.throwIfAborted();
-  const dataset = checkData(described.rows)(data, "data");
-  const options = checkFitOptions(described.rows)(givenOptions, "options");
-  const wanted = options.batchSize ?? session.trainInfoBatchSize;
-  const batchSize = chooseBatchSize(session, wanted, dataset, options.validation);
+  const job = checkJob(session, data, givenOptions);
   described.warnOfWrites();
-  checkCanTrain(session);
-  if (dataset.rows === undefined) {
-    if (options.shuffle !== undefined) warnOfArrayOption(session, "shuffle");
-    const cutsValidation = options.validation?.rows !== undefined;
-    if (options.batchSize !== undefined && !cutsValidation) warnOfArrayOption(session, "batchSize");
-  }
-  const claim = { provenance, place: options.checkpoint?.location };
-  return handle.span(options.signal, (stopped) =>
-    afterStoppingFits(claim, stopped, () => train(session, { dataset, batchSize, leastRows: 1, options, stopped })),
+  const claim = { provenance, place: job.options.checkpoint?.location };
+  return handle.span(job.options.signal, (stopped) =>
+    afterStoppingFits(claim, stopped, () => train(session, job, stopped)),
   );
 }

@@ -6,47 +6,57 @@ import { invalid } from "../util/check.js";
 import { ignore, unlessAborted } from "../util/tasks.js";
 import { type Dataset, inGroups } from "./data.js";
 import { evaluateBatches } from "./evaluate.js";
+import { type FitJob, prepareData, type PreparedData } from "./job.js";
 import type { FitSettings } from "./options.js";
 import { Speedometer } from "./progress.js";
-import { bestEpoch, betterOf, newEpoch, progressOf, type Run } from "./run.js";
+import { Rates } from "./rates.js";
+import { badness, beginning, bestEpoch, betterOf, newEpoch, progressOf, type Run } from "./run.js";
 import { warnIfScheduleEnded } from "./schedule.js";
 import { sendStep } from "./step.js";
 import type { FitSession } from "./fit-session.js";
 import type { EpochResult, Evaluation, StepEvent } from "./types.js";
 
-/** The checked arguments of one `fit`. */
-export interface FitJob {
-  dataset: Dataset;
-  batchSize: number;
-  /** Fewer rows than this at the end of an epoch join the batch before them. */
-  leastRows: number;
-  options: FitSettings;
-  /** As in `Handle.span`. */
-  stopped: AbortSignal;
+export function hasWorkLeft(run: Run, options: FitSettings, best: EpochResult | undefined): boolean {
+  const { epochs, maxSteps, earlyStopping } = options;
+  const done = run.history.length;
+  if (done >= epochs || (run.step >= maxSteps && run.current.steps === 0)) return false;
+  return !(earlyStopping && best && done - 1 - best.epoch >= Math.max(earlyStopping.patience, 1));
 }
 
-export function hasWorkLeft(run: Run, { epochs, earlyStopping }: FitSettings, best: EpochResult | undefined): boolean {
-  const done = run.history.length;
-  return done < epochs && !(earlyStopping && best && done - 1 - best.epoch >= Math.max(earlyStopping.patience, 1));
-}
+/** `stopped` is as in `Handle.span`. */
+type StoppableJob = FitJob & { stopped: AbortSignal };
 
 /** Drives a run to its end, one turn in the session's queue at a time. */
 export class Loop {
   readonly #session: FitSession;
-  readonly #job: FitJob;
+  readonly #job: StoppableJob;
   readonly #run: Run;
   readonly #speed = new Speedometer();
-  #saved: { at: number; progress: number };
+  #rates: Rates | undefined;
+  #data: PreparedData;
+  /** Whether a callback has called `stop`. */
+  #isPaused = false;
+  readonly #saved = { at: performance.now(), progress: 0 };
   #best: EpochResult | undefined;
   /** Queued ahead of the session's release. */
   #lastSave: Promise<void> | undefined;
 
-  constructor(session: FitSession, job: FitJob, run: Run) {
+  constructor(session: FitSession, job: StoppableJob, run: Run, data: PreparedData) {
     this.#session = session;
     this.#job = job;
     this.#run = run;
+    this.#data = data;
+    this.#takeUp();
+  }
+
+  /** Works out what follows from the run's position. */
+  #takeUp(): void {
+    const run = this.#run;
+    const { schedule } = this.#job.options;
+    this.#rates = schedule && new Rates(schedule, run);
+    if (schedule && run.step === 0) run.length = this.#totalSteps();
     this.#best = bestEpoch(run);
-    this.#saved = { at: performance.now(), progress: progressOf(run) };
+    this.#saved.progress = progressOf(run);
   }
 
   async train(): Promise<EpochResult[]> {
@@ -61,30 +71,47 @@ export class Loop {
     released.addEventListener("abort", onRelease);
     try {
       if (run.step > 0) await this.#notify(options.onResume, { epoch: run.history.length, step: run.step });
-      while (hasWorkLeft(run, options, this.#best)) {
-        await this.#trainEpoch();
-        await this.#endEpoch();
+      while (this.#hasWorkLeft() && !this.#isPaused) {
+        if (run.step >= options.maxSteps || (await this.#trainEpoch())) await this.#endEpoch();
       }
       stopped.throwIfAborted();
-      if (!run.finished) await this.#finish();
+      if (this.#hasWorkLeft() && !run.settings.restoreBest) await this.#save();
+      else if (!run.finished) await this.#finish();
     } catch (error) {
       await this.#saveAfter(error);
       throw error;
     } finally {
       released.removeEventListener("abort", onRelease);
     }
-    this.#session.provenance.completed = run.id;
+    if (!this.#hasWorkLeft()) this.#session.provenance.completed = run.id;
     return structuredClone(run.history);
   }
 
-  async #trainEpoch(): Promise<void> {
+  #hasWorkLeft(): boolean {
+    return hasWorkLeft(this.#run, this.#job.options, this.#best);
+  }
+
+  /** Whether the trainable set has changed since the data was prepared. */
+  #isStale(): boolean {
+    return this.#data.info !== this.#session.described.info;
+  }
+
+  async #freshData(): Promise<PreparedData> {
+    if (this.#isStale()) this.#data = await prepareData(this.#session, this.#job);
+    return this.#data;
+  }
+
+  /** Goes on with the epoch, and tells whether it has come to its end. */
+  async #trainEpoch(): Promise<boolean> {
     const run = this.#run;
-    const { dataset, batchSize, leastRows, options, stopped } = this.#job;
+    const { batchSize, options, stopped } = this.#job;
+    const { dataset, leastRows } = await this.#freshData();
     const skip = run.current.steps * options.accumulate;
     const batches = dataset.batches({
       epoch: run.history.length,
       batchSize,
       leastRows,
+      dropLast: options.dropLast,
       skip,
       isSameData: options.checkpoint?.resume === "continue" ? (hash) => this.#isSameData(hash) : undefined,
       onAllSkipped: (count) => {
@@ -102,17 +129,33 @@ export class Loop {
     });
     for await (const group of inGroups(batches, options.accumulate)) {
       stopped.throwIfAborted();
-      await this.#notify(options.onStep, await this.#step(group));
+      await this.#notify(options.onStep, this.#withStop(await this.#step(group)));
       const everySteps = options.checkpoint?.everySteps;
       if (this.#saveIsDue() || (everySteps && run.step % everySteps === 0)) await this.#save();
+      // Arrays are taken up again at the next batch. A function's batches need no preparing.
+      if (this.#isPaused || run.step >= options.maxSteps || (dataset.rows !== undefined && this.#isStale()))
+        return false;
     }
+    return true;
   }
 
-  /** New data starts the epoch over, so that none of it is skipped. */
-  #isSameData(firstBatch: string): boolean {
+  /** Not enumerable, so that the event can still be cloned, as by `postMessage`. */
+  #withStop<T>(event: T): T {
+    return Object.defineProperty(event, "stop", { value: () => void (this.#isPaused = true) });
+  }
+
+  /** New data starts a new run, so that none of it is skipped, or judged by the old data's best. */
+  async #isSameData(firstBatch: string): Promise<boolean> {
     const run = this.#run;
     const isSame = (run.current.firstBatch ?? firstBatch) === firstBatch;
-    run.current = { ...(isSame ? run.current : newEpoch()), firstBatch };
+    if (!isSame) {
+      await this.#advance(async (runtime, id) => {
+        await runtime.call("dropBestWeights", id);
+        Object.assign(run, beginning(this.#session.provenance.origin), { firstStep: run.firstStep + run.step });
+        this.#takeUp();
+      });
+    }
+    run.current.firstBatch = firstBatch;
     return isSame;
   }
 
@@ -122,7 +165,7 @@ export class Loop {
     const samples = group.reduce((sum, batch) => sum + rows.count(batch), 0);
     const pieces = group.flatMap((batch) => rows.split(batch));
     const { loss, learningRate } = await this.#advance(async (runtime, id) => {
-      const result = await sendStep(runtime, id, pieces, true);
+      const result = await sendStep(runtime, id, pieces, true, this.#rates?.scale());
       run.step++;
       run.current.steps++;
       if (!result.isEmpty) run.current.samples += samples;
@@ -139,31 +182,38 @@ export class Loop {
   }
 
   #totalSteps(): number | undefined {
-    const { dataset, batchSize, leastRows, options } = this.#job;
+    const { epochs, maxSteps } = this.#job.options;
     const { step, current, history } = this.#run;
-    if (dataset.rows !== undefined)
-      return Math.ceil((dataset.rows - leastRows + 1) / (batchSize * options.accumulate)) * options.epochs;
-    if (history.length === 0) return undefined;
-    return Math.max(step, Math.round(((step - current.steps) / history.length) * options.epochs));
+    const inEpoch =
+      this.#data.stepsInEpoch ?? (history.length > 0 ? (step - current.steps) / history.length : Infinity);
+    const total = Math.max(step, Math.min(Math.round(inEpoch * epochs), maxSteps));
+    return total < Infinity ? total : undefined;
   }
 
   async #endEpoch(): Promise<void> {
     const run = this.#run;
     const { options, stopped } = this.#job;
+    const { validation } = await this.#freshData();
     stopped.throwIfAborted();
     this.#session.described.warnOfWrites();
     if (run.current.samples === 0) this.#refuseEmptyEpoch();
     const result: EpochResult = { epoch: run.history.length, loss: run.current.lossSum / run.current.samples };
-    if (options.validation) result.validation = await this.#validate(options.validation, result.epoch);
+    if (validation) result.validation = await this.#validate(validation, result.epoch);
+    if (!Number.isFinite(badness(result, run.settings))) {
+      throw invalid(
+        `earlyStopping watches "${String(run.settings.monitor)}", which this validation data leaves undefined.`,
+      );
+    }
     await this.#advance(async (runtime, id) => {
-      const best = betterOf(this.#best, result);
+      const best = betterOf(this.#best, result, run.settings);
       if (best === result && run.settings.restoreBest) await runtime.call("keepBestWeights", id);
       this.#best = best;
       run.history.push(result);
+      if (run.step >= options.maxSteps) run.cutShort = run.current;
       run.current = newEpoch();
     });
-    await this.#notify(options.onEpoch, structuredClone(result));
-    if (this.#saveIsDue() && hasWorkLeft(run, options, this.#best)) await this.#save();
+    await this.#notify(options.onEpoch, this.#withStop(structuredClone(result)));
+    if (this.#saveIsDue() && this.#hasWorkLeft()) await this.#save();
   }
 
   #refuseEmptyEpoch(): never {
@@ -178,7 +228,8 @@ export class Loop {
   }
 
   async #validate(dataset: Dataset, epoch: number): Promise<Evaluation> {
-    const request = { epoch, batchSize: this.#job.batchSize, stopped: this.#job.stopped };
+    const { batchSize, options, stopped } = this.#job;
+    const request = { epoch, batchSize, metrics: options.metrics, stopped };
     const result = await evaluateBatches(this.#session, dataset, request, (task) => this.#session.handle.run(task));
     if (Number.isFinite(result.loss)) return result;
     const message = `The validation loss of epoch ${String(epoch)} is ${String(result.loss)}.`;

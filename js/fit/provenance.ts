@@ -10,8 +10,12 @@ export class Provenance {
   run: Run | undefined;
   /** Whether a `fit` is running on the state. */
   fitting = false;
+  /** The run of that `fit`, once it has one. */
+  underWay: Run | undefined;
   /** The id of the last run that a `fit` on this state brought to its end. */
   completed: string | undefined;
+  /** The `origin` that the state was created with. */
+  start = "";
   /** How often the caller has set or trained weights. */
   edits = 0;
   /** "" for the model's own weights, the digest of a loaded checkpoint, or null for weights that the caller set. */
@@ -25,6 +29,7 @@ export class Provenance {
 
   constructor(loaded?: LoadedCheckpoint) {
     if (loaded) this.load(loaded);
+    this.start = this.origin ?? "";
   }
 
   /** Notes that the weights are those of this checkpoint. */
@@ -41,6 +46,7 @@ export class Provenance {
     copy.#loadedDigest = this.#loadedDigest;
     copy.#reached = new Map(this.#reached);
     copy.run = structuredClone(this.run);
+    copy.start = this.start;
     copy.completed = this.completed;
     if (this.fitting) copy.leaveRun();
     return copy;
@@ -88,6 +94,11 @@ export class Provenance {
   /** Whether the weights descend from this checkpoint, so that replacing it loses no progress. */
   covers({ digest }: LoadedCheckpoint, run: Run | undefined): boolean {
     return digest === this.#loadedDigest || (run !== undefined && (this.#reached.get(run.id) ?? -1) >= progressOf(run));
+  }
+
+  /** Whether the runs that led to `run`, one building on the other, began with the weights that this state began with. */
+  startsLike(run: Run | undefined): boolean {
+    return this.start === "" || this.start === run?.start;
   }
 
   /** Whether `run` descends from the weights, so that taking it up loses nothing of the caller's. */

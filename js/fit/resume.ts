@@ -8,7 +8,7 @@ import { nameOf, type StoragePlace } from "../storage/place.js";
 import { invalid } from "../util/check.js";
 import { unlessAborted } from "../util/tasks.js";
 import type { CheckpointSettings } from "./options.js";
-import { differences, parseRun, type Run, type RunSettings } from "./run.js";
+import { differences, parseRun, type Run, type RunSettings, settingsToResume } from "./run.js";
 import type { FitSession } from "./fit-session.js";
 
 function waysOut(location: string): string {
@@ -39,7 +39,7 @@ async function restore(
   { handle, provenance, described }: FitSession,
   runtime: Runtime,
   place: StoragePlace,
-  { digest, run, isAlike }: { digest: string; run?: Run; isAlike: boolean },
+  { digest, run, settings, isAlike }: { digest: string; run?: Run; settings?: RunSettings; isAlike: boolean },
 ): Promise<string[] | undefined> {
   const saved = new Handle(newContext(runtime), "CheckpointState");
   const load = () => readLocation(saved.run((_, id) => runtime.call("loadState", id, place, noPull)));
@@ -51,7 +51,7 @@ async function restore(
       return load();
     });
     if (loaded?.digest !== digest) return undefined;
-    const result = await provenance.forFit(() => runtime.call("restore", handle.id, saved.id, run?.settings));
+    const result = await provenance.forFit(() => runtime.call("restore", handle.id, saved.id, settings));
     if (!run) provenance.load(loaded);
     else if (result.differences.length === 0) provenance.follow(run);
     described.update(result.info);
@@ -68,7 +68,12 @@ async function restore(
 export async function findRun(
   session: FitSession,
   runtime: Runtime,
-  search: { checkpoint: CheckpointSettings; settings: () => Promise<RunSettings>; stopped: AbortSignal },
+  search: {
+    checkpoint: CheckpointSettings;
+    settings: () => Promise<RunSettings>;
+    stopped: AbortSignal;
+    onRestored: () => void;
+  },
 ): Promise<Run | undefined> {
   const { provenance } = session;
   const place = search.checkpoint.location;
@@ -83,19 +88,29 @@ export async function findRun(
   const saved = parseRun(found.run);
   if (continues && !provenance.covers(found, saved)) {
     if (provenance.origin === null) throw weightsWereSet();
+    if (!provenance.startsLike(saved) && !(saved && provenance.leadsTo(saved))) {
+      throw invalid(
+        `fit cannot continue ${location}: what is saved there did not begin with this session's checkpointState, ` +
+          "and taking it up would discard that. Leave checkpointState out, or use another location.",
+      );
+    }
     const restored = await restore(session, runtime, place, { digest: found.digest, isAlike: true });
     if (!restored) return findRun(session, runtime, search);
+    search.onRestored();
   }
 
   const settings = await search.settings();
   if (provenance.covers(found, saved)) {
     const { run, completed } = provenance;
     const interrupted = run !== undefined && run.id === saved?.id && (continues ? !run.finished : run.id !== completed);
-    return interrupted && (await differences(runtime, run.settings, settings)).length === 0 ? run : undefined;
+    return interrupted && (await differences(runtime, settingsToResume(run, settings), settings)).length === 0
+      ? run
+      : undefined;
   }
 
   if (!saved) throw refuse("that checkpoint holds no run, since something other than fit saved it last");
-  const changes = await differences(runtime, saved.settings, settings);
+  const wanted = settingsToResume(saved, settings);
+  const changes = await differences(runtime, wanted, settings);
   const mismatch = (): Error => refuse(`the run saved there had ${changes.join(", and ")}`);
   // The run may only have been saved with other decisions about the model, which the core can take over.
   const { model, trainingGraph, trainable } = settings;
@@ -103,12 +118,15 @@ export async function findRun(
   if (others.length > 0 || (changes.length > 0 && !provenance.leadsTo(saved))) throw mismatch();
   if (!provenance.leadsTo(saved)) throw weightsWereSet();
   const isAlike = changes.length === 0;
-  const left = await restore(session, runtime, place, { digest: found.digest, run: saved, isAlike }).catch(
-    (error: unknown) => {
-      // Its tensors do not fit this model.
-      throw !isAlike && hasCode(error, "INVALID_CHECKPOINT") ? mismatch() : error;
-    },
-  );
+  const left = await restore(session, runtime, place, {
+    digest: found.digest,
+    run: saved,
+    settings: wanted,
+    isAlike,
+  }).catch((error: unknown) => {
+    // Its tensors do not fit this model.
+    throw !isAlike && hasCode(error, "INVALID_CHECKPOINT") ? mismatch() : error;
+  });
   if (!left) return findRun(session, runtime, search);
   if (left.length > 0) throw mismatch();
   return saved;

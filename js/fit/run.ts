@@ -2,19 +2,25 @@
 import type { Fingerprints } from "../messages.js";
 import type { Runtime } from "../runtime/index.js";
 import { isRecord } from "../util/check.js";
-import type { EpochResult } from "./types.js";
+import { uniqueId } from "../util/hash.js";
+import type { EarlyStopping, EpochResult } from "./types.js";
 
 /** What must stay the same for a run to be resumed, beside the session's fingerprints. */
 export interface LoopSettings {
   /** A hash of array data, or "batches". */
   data: string;
-  /** A hash or "batches" where early stopping depends on it, else "". */
+  /** A hash or "batches" where early stopping or the schedule depends on it, else "". */
   validation: string;
   /** 0 with batches from a function. */
   batchSize: number;
   shuffle: boolean;
   accumulate: number;
   restoreBest: boolean;
+  // The rest are absent at their defaults, as in the runs of earlier versions.
+  dropLast?: true;
+  schedule?: string;
+  monitor?: EarlyStopping["monitor"];
+  minDelta?: number;
 }
 
 export type RunSettings = Fingerprints & LoopSettings;
@@ -38,6 +44,8 @@ export interface Run {
   id: string;
   /** The `Provenance.origin` of the weights that it started from. */
   origin: string | null;
+  /** The `Provenance.start` of its session. */
+  start?: string;
   settings: RunSettings;
   /** With the optimizer's step count at the start of an epoch, it decides that epoch's order. */
   seed: string;
@@ -48,6 +56,18 @@ export interface Run {
   current: EpochProgress;
   history: EpochResult[];
   finished: boolean;
+  /** The steps that a schedule is spread over. */
+  length?: number;
+  /** Where `maxSteps` ended the last epoch, so that a longer run can go on from there. */
+  cutShort?: EpochProgress;
+  /** What trains, if that was changed during the run. */
+  trainable?: { parameters: string[]; fingerprint: string };
+}
+
+/** What makes a run a new one, which begins with weights of this `origin`. */
+export function beginning(origin: string | null) {
+  const history: EpochResult[] = [];
+  return { id: uniqueId(), origin, step: 0, current: newEpoch(), history, finished: false, cutShort: undefined };
 }
 
 /** Gives undefined for anything but a run in a format that this version knows. */
@@ -60,7 +80,7 @@ export function parseRun(json: string | undefined): Run | undefined {
       isRecord(run.settings) &&
       [run.id, run.seed].every((text) => typeof text === "string") &&
       [run.firstStep, run.step, steps, samples].every((count) => Number.isSafeInteger(count) && count >= 0) &&
-      [lossSum, ...run.history.map(monitoredLoss)].every(Number.isFinite);
+      [lossSum, ...run.history.map((result) => badness(result, run.settings))].every(Number.isFinite);
     return sound ? run : undefined;
   } catch {
     return undefined;
@@ -69,20 +89,28 @@ export function parseRun(json: string | undefined): Run | undefined {
 
 const SETTING_NAMES: Record<keyof LoopSettings, string> = {
   data: "other data",
-  validation: "other validation data for earlyStopping",
+  validation: "other validation data for earlyStopping or the schedule",
   batchSize: "another batch size",
   shuffle: "another setting of shuffle",
   accumulate: "another setting of accumulate",
   restoreBest: "another setting of restoreBest",
+  dropLast: "another setting of dropLast",
+  schedule: "another schedule",
+  monitor: "another monitor for earlyStopping",
+  minDelta: "another minDelta for earlyStopping",
 };
+
+/** The settings that a session must have to resume the run: with what trained at its start, or what trains by now. */
+export function settingsToResume({ settings, trainable }: Run, present: RunSettings): RunSettings {
+  return trainable?.fingerprint === present.trainable ? { ...settings, trainable: present.trainable } : settings;
+}
 
 /** How the saved settings differ from the present ones, each completing "the run had …". */
 export async function differences(runtime: Runtime, saved: RunSettings, present: RunSettings): Promise<string[]> {
   const keys = (Object.keys(SETTING_NAMES) as (keyof LoopSettings)[]).filter((key) => saved[key] !== present[key]);
   const ofTheLoop = keys.map((key) => {
-    const values =
-      typeof present[key] === "string" ? "" : ` (${key} ${String(saved[key])}, now ${String(present[key])})`;
-    return SETTING_NAMES[key] + values;
+    if (key === "data" || key === "validation") return SETTING_NAMES[key];
+    return `${SETTING_NAMES[key]} (${key} ${String(saved[key] ?? "not set")}, now ${String(present[key] ?? "not set")})`;
   });
   return [...(await runtime.call("differences", saved, present)), ...ofTheLoop];
 }
@@ -92,15 +120,17 @@ export function progressOf(run: Run): number {
   return run.step + run.history.length;
 }
 
-function monitoredLoss(result: EpochResult): number {
-  return (result.validation ?? result).loss;
+/** What the run watches, signed so that less is better. NaN if the validation data left it undefined. */
+export function badness(result: EpochResult, { monitor = "loss" }: LoopSettings): number {
+  if (monitor === "loss") return (result.validation ?? result).loss;
+  return (monitor === "mae" || monitor === "perplexity" ? 1 : -1) * (result.validation?.[monitor] ?? NaN);
 }
 
 /** The best of the finished epochs, given the best of those before the last. */
-export function betterOf(best: EpochResult | undefined, last: EpochResult): EpochResult {
-  return best && monitoredLoss(best) <= monitoredLoss(last) ? best : last;
+export function betterOf(best: EpochResult | undefined, last: EpochResult, settings: LoopSettings): EpochResult {
+  return best && badness(best, settings) - (settings.minDelta ?? 0) <= badness(last, settings) ? best : last;
 }
 
-export function bestEpoch({ history }: Run): EpochResult | undefined {
-  return history.reduce<EpochResult | undefined>(betterOf, undefined);
+export function bestEpoch({ history, settings }: Run): EpochResult | undefined {
+  return history.reduce<EpochResult | undefined>((best, last) => betterOf(best, last, settings), undefined);
 }

@@ -21,7 +21,12 @@ export function stoppingFits(claim: Claim): Promise<void>[] {
   return [...running].filter((fit) => fit.stopped.aborted && overlap(fit, claim)).map(({ ended }) => ended);
 }
 
-/** Runs a fit after those. If there are none it starts at once, so that it keeps its place among the session's calls. */
+/** For whoever reads a checkpoint: resolves once every fit that has been stopped has saved. */
+export function lastSaves(): Promise<unknown> {
+  return Promise.all([...running].filter(({ stopped, place }) => stopped.aborted && place).map(({ ended }) => ended));
+}
+
+/** Runs a fit after those of `stoppingFits`. If there are none it starts at once, so that it keeps its place among the session's calls. */
 export function afterStoppingFits<T>(claim: Claim, stopped: AbortSignal, fit: () => Promise<T>): Promise<T> {
   const earlier = stoppingFits(claim);
   const result = earlier.length > 0 ? unlessAborted(Promise.all(earlier), stopped).then(fit) : fit();

@@ -10,8 +10,9 @@ export async function sendStep(
   id: number,
   batches: Feeds[],
   resetsGradients: boolean,
+  rateScale = 1,
 ): Promise<StepOutcome> {
-  const outcome = await runtime.call("step", id, move(batches, buffersOf(batches)), resetsGradients);
+  const outcome = await runtime.call("step", id, move(batches, buffersOf(batches)), resetsGradients, rateScale);
   keepSpare(outcome.spare);
   return outcome;
 }

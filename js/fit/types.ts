@@ -1,3 +1,4 @@
+import type { Metrics, WeightsOptions } from "../messages.js";
 import type { Feeds } from "../tensor.js";
 
 /**
@@ -7,17 +8,22 @@ import type { Feeds } from "../tensor.js";
 export type Data = Feeds | ((epoch: number) => Iterable<Feeds> | AsyncIterable<Feeds>);
 
 /** How well a model does on some data. */
-export interface Evaluation {
+export interface Evaluation extends Metrics {
   /** The loss over all the data. */
   loss: number;
-  /** The share of counted labels that the model gets right, from 0 to 1. Only classification losses have it. */
-  accuracy?: number;
 }
 
+/** The name of a metric. */
+export type Metric = keyof Metrics;
+
 /** What {@link TrainingSession.evaluate} takes. */
-export interface EvaluateOptions {
+export interface EvaluateOptions extends WeightsOptions {
   /** The rows of array data to take at a time. It does not change the result. By default, 32. */
   batchSize?: number;
+  /** What to give beside the loss. */
+  metrics?: readonly Metric[];
+  /** Stops before the next batch; `evaluate` then rejects with the signal's reason. */
+  signal?: AbortSignal;
 }
 
 /** One finished epoch. */
@@ -48,6 +54,31 @@ export interface StepEvent {
   secondsLeft?: number;
 }
 
+/** What the events of `onStep` and `onEpoch` can do. */
+export interface Stoppable {
+  /** Makes `fit` save and resolve before its next step. A later `fit` can take the run up there. */
+  stop: () => void;
+}
+
+/** How the rate changes over a run. It peaks at the optimizer's rate, and gives the rates of Hugging Face's schedules. */
+export type Schedule = {
+  /** The steps in which the rate rises from 0 or, below 1, their share of the run. By default, 0. */
+  warmup?: number;
+} & (
+  | {
+      /** After the warm-up the rate falls to 0 at the run's end, in a line or along half a cosine; or it stays. */
+      type: "linear" | "cosine" | "constant";
+    }
+  | {
+      /** The rate drops whenever what early stopping watches, or else the loss, has stopped improving. */
+      type: "plateau";
+      /** Multiplies the rate. By default, 0.1. */
+      factor?: number;
+      /** It drops after more epochs than this without a new best. By default, 10. */
+      patience?: number;
+    }
+);
+
 /** Where a saved run is taken up. */
 export interface ResumeEvent {
   /** The epochs already done. If that is `epochs` or more, nothing is left to train. */
@@ -72,34 +103,49 @@ export interface CheckpointOptions {
   resume?: boolean | "continue";
 }
 
-/** Ends a run whose validation loss, or without `validation` its training loss, has stopped falling. */
+/** Ends a run that has stopped improving. */
 export interface EarlyStopping {
   /** The number of epochs in a row without a new best after which to stop. */
   patience: number;
   /** Ends with the weights of the best epoch, at the cost of a copy of the trainable weights. By default, false. */
   restoreBest?: boolean;
+  /** A metric of the validation data. By default the loss: of that data, or without any of the training data. */
+  monitor?: "loss" | Exclude<Metric, "confusion">;
+  /** An epoch is a new best only if it gains more than this. By default, 0. */
+  minDelta?: number;
 }
 
 /** What {@link TrainingSession.fit} takes. */
 export interface FitOptions {
-  /** The epochs of the whole run, those before a resume included. By default, 1. */
+  /** The epochs of the whole run, those before a resume included. By default 1, or with `maxSteps` as many as those take. */
   epochs?: number;
-  /** The rows of array data in a batch. The last batch of an epoch may be shorter, or one row longer where BatchNorm cannot take a row alone. By default, 32. */
+  /** Ends the run, and its last epoch, after so many optimizer steps, those before a resume included. */
+  maxSteps?: number;
+  /**
+   * The rows of array data in a batch. By default, 32. The last batch of an epoch may be shorter, or one row longer
+   * where BatchNorm cannot take a row alone.
+   */
   batchSize?: number;
   /** Whether array data is put in a new order for each epoch. By default, true. */
   shuffle?: boolean;
+  /** Leaves out the rows of array data that do not fill an epoch's last batch. By default, false. */
+  dropLast?: boolean;
   /** The batches in one optimizer step, which then equals that of one batch so many times as large. By default, 1. */
   accumulate?: number;
-  /** Evaluated after each epoch. */
-  validation?: Data;
+  /** Counted from this run's first step. It leaves the optimizer's own rate as it is. */
+  schedule?: Schedule | Schedule["type"];
+  /** Evaluated after each epoch. A number holds out that share of array data, always the same rows. */
+  validation?: Data | number;
+  /** What validation gives beside the loss. */
+  metrics?: readonly Metric[];
   /** Ends the run once it has stopped improving. */
   earlyStopping?: EarlyStopping;
   /** Saves the run as it goes, and resumes the one that is saved there. */
   checkpoint?: string | URL | CheckpointOptions;
   /** Called after each optimizer step. `fit` waits for a promise that it returns. */
-  onStep?: (event: StepEvent) => unknown;
+  onStep?: (event: StepEvent & Stoppable) => unknown;
   /** Called after each epoch and its validation. `fit` waits for a promise that it returns. */
-  onEpoch?: (result: EpochResult) => unknown;
+  onEpoch?: (result: EpochResult & Stoppable) => unknown;
   /** Called before the first step, if this `fit` takes up an earlier run. */
   onResume?: (event: ResumeEvent) => unknown;
   /** Finishes the current step and saves, without waiting for a callback; `fit` then rejects with the signal's reason. */

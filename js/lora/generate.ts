@@ -6,6 +6,7 @@ import {
   attached,
   callback,
   fields,
+  finite,
   integerFrom,
   invalid,
   nonNegative,
@@ -19,10 +20,14 @@ export type TokenIds = readonly number[] | readonly bigint[] | TypedArray | Tens
 export interface GenerateOptions extends AdapterOptions {
   /** The most tokens to generate. */
   maxNewTokens: number;
-  /** Above 0, tokens are sampled; `setSeed` makes that repeatable. By default 0, or 1 if `topK` is given. */
+  /** Above 0, tokens are sampled; `setSeed` makes that repeatable. By default 0, or 1 with `topK` or `topP`. */
   temperature?: number;
   /** Samples among so many of the likeliest tokens. */
   topK?: number;
+  /** Samples among the fewest likeliest tokens that have this probability together. */
+  topP?: number;
+  /** Above 1, makes the tokens of the prompt and of the text so far less likely, as in Hugging Face. */
+  repetitionPenalty?: number;
   /** The first of these that comes is the last token of the result. */
   stopTokens?: TokenIds;
   /** Called with each token as it comes. What it returns is not awaited. */
@@ -49,6 +54,8 @@ export const checkGenerateOptions = fields({
   maxNewTokens: integerFrom(0),
   temperature: optional(nonNegative),
   topK: optional(integerFrom(1)),
+  topP: optional(finite),
+  repetitionPenalty: optional(finite),
   stopTokens: optional(checkTokenIds),
   adapter: checkAdapter,
   onToken: optional(callback<[number]>()),

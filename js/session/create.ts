@@ -3,6 +3,7 @@ import { customOpsOption, refuseInlineInWorker } from "../custom/options.js";
 import { Described } from "../fit/described.js";
 import { Provenance } from "../fit/provenance.js";
 import type { FitSession } from "../fit/fit-session.js";
+import { lastSaves } from "../fit/running.js";
 import { Handle, newContext } from "../handle.js";
 import { LoraAdapter } from "../lora-adapter.js";
 import type { LoadProgress } from "../messages.js";
@@ -97,6 +98,7 @@ export function createSession(options: unknown): Promise<SessionParts> {
     const handle = new Handle(context, "TrainingSession");
     const { described, loaded, sharesState } = await LoraAdapter.lend(adapter, (lent) =>
       handle.create(async (runtime, id) => {
+        if (checkpointState && !shared) await lastSaves();
         if (customOps) await refuseInlineInWorker(runtime, customOps);
         const made = await runtime.call(
           "createSession",
@@ -107,10 +109,17 @@ export function createSession(options: unknown): Promise<SessionParts> {
           signal,
         );
         // Here, so that an `onWarning` that throws leaves no session behind.
-        return { ...made, described: new Described(made.info, onWarning) };
+        const heard = new Described(made.info, onWarning);
+        const asked = checkpointState && training.seed?.toString();
+        if (asked && asked !== (await runtime.call("trainingStatus", id)).seed) {
+          heard.warn(
+            "Dropout and shuffling go on from the checkpoint's random state, so seed decides only new weights.",
+          );
+        }
+        return { ...made, described: heard };
       }, signal),
     );
-    const parts = { handle, context, described, trainInfoBatchSize: training.trainInfo?.batchSize };
+    const parts = { handle, context, described, setUp: [], trainInfoBatchSize: training.trainInfo?.batchSize };
     if (state && sharesState) return { ...parts, state, provenance: state.link.provenance };
     // The core copies a state that another session trains in another way.
     return { ...parts, state: undefined, provenance: state?.link.provenance.copy() ?? new Provenance(loaded) };

@@ -1,5 +1,16 @@
 // The optimizers' types and shapes. Their defaults and ranges are in cpp/training/optimizers/optimizers.cpp.
-import { byType, fields, finite, flag, optional, text } from "../util/check.js";
+import { arrayOf, byType, fields, finite, flag, optional, satisfying, text } from "../util/check.js";
+import { checkPattern, type Pattern } from "./patterns.js";
+
+/** Settings for some of the parameters. */
+export interface ParameterGroup {
+  /** `"biasesAndNorms"` is biases, the scales and shifts of norms, and other vectors that are no layer's matrix. */
+  match: readonly Pattern[] | "biasesAndNorms";
+  /** Multiplies the learning rate, whatever sets that. */
+  rateScale?: number;
+  /** In place of the optimizer's. */
+  weightDecay?: number;
+}
 
 /** The settings that all optimizers share. */
 export interface OptimizerOptions {
@@ -9,6 +20,10 @@ export interface OptimizerOptions {
   weightDecay?: number;
   /** Scales the gradients down to this joint L2 norm, if theirs is larger. */
   maxGradNorm?: number;
+  /** A parameter takes each setting from the first group that matches it and has that setting. */
+  groups?: readonly ParameterGroup[];
+  /** Keeps a moving average of the trainable weights with this decay, such as 0.99. Inference and exports use it. */
+  ema?: number;
 }
 
 /** `torch.optim.AdamW` or `torch.optim.Adam`. */
@@ -51,7 +66,20 @@ export interface RmsPropOptions extends OptimizerOptions {
 export type Optimizer = AdamOptions | SgdOptions | RmsPropOptions;
 
 const number = optional(finite);
-const anyOptimizer = { type: text, learningRate: number, weightDecay: number, maxGradNorm: number };
+const biasesAndNorms = satisfying('an array of patterns, or "biasesAndNorms"', (value) => value === "biasesAndNorms");
+const group = fields({
+  match: (value, name) => (Array.isArray(value) ? arrayOf(checkPattern) : biasesAndNorms)(value, name),
+  rateScale: number,
+  weightDecay: number,
+});
+const anyOptimizer = {
+  type: text,
+  learningRate: number,
+  weightDecay: number,
+  maxGradNorm: number,
+  groups: optional(arrayOf(group)),
+  ema: number,
+};
 const adam = fields({ ...anyOptimizer, beta1: number, beta2: number, epsilon: number });
 
 /** @internal */

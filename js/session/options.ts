@@ -1,25 +1,10 @@
 // Checks the shapes of the options of `create`, and brings each to one form. The core has their defaults and ranges.
-import { arrayOf, classOf, fields, finite, flag, integer, invalid, isRecord, mismatch } from "../util/check.js";
-import { integerFrom, nonEmpty, oneOf, optional, recordOf, satisfying } from "../util/check.js";
+import { arrayOf, fields, finite, flag, integer, invalid, mismatch } from "../util/check.js";
+import { integerFrom, nonEmpty, oneOf, optional, recordOf } from "../util/check.js";
 import { checkLoss } from "./losses.js";
 import { checkOptimizer } from "./optimizers.js";
+import { checkPattern, checkTrainable, type Pattern } from "./patterns.js";
 import { checkTrainInfo } from "./train-info.js";
-import type { Pattern } from "./types.js";
-
-export const checkPattern = satisfying(
-  "a name or a RegExp",
-  (value): value is Pattern => (typeof value === "string" && value !== "") || classOf(value) === "RegExp",
-);
-
-const allOrNone = satisfying(
-  '"all", "none", an array of patterns or { lastOps }',
-  (value): value is "all" | "none" => value === "all" || value === "none",
-);
-
-function checkTrainable(value: unknown, name: string): "all" | "none" | Pattern[] | { lastOps: number } {
-  if (Array.isArray(value)) return arrayOf(checkPattern)(value, name);
-  return isRecord(value) ? fields({ lastOps: integer })(value, name) : allOrNone(value, name);
-}
 
 function checkLoraTargets(value: unknown, name: string): Pattern[] {
   if (value === "all-linear") return [];

@@ -5,13 +5,8 @@ import type { InputRole, LoadProgress } from "../messages.js";
 import type { Source } from "../source.js";
 import type { Loss } from "./losses.js";
 import type { Optimizer } from "./optimizers.js";
+import type { Pattern, Trainable } from "./patterns.js";
 import type { TrainInfo } from "./train-info.js";
-
-/**
- * Picks parameters by their name or their module. A string matches a whole name, or a whole run of its parts between
- * `.` and `/`: `"layer.1"` matches `encoder.layer.1.weight` but not `encoder.layer.11.weight`.
- */
-export type Pattern = string | RegExp;
 
 /** A new linear layer, `head.weight` and `head.bias`, whose `logits` become the first output. It trains unless it is `frozen`. */
 export interface HeadOptions {
@@ -59,7 +54,7 @@ export interface SessionOptions {
   /** By default, `"adamw"`. */
   optimizer?: Optimizer["type"] | Optimizer;
   /** The weights to train: by default `"all"`. `lastOps` takes those of the model's last nodes. */
-  trainable?: "all" | "none" | readonly Pattern[] | { lastOps: number };
+  trainable?: Trainable;
   /** Taken out of whatever else would train. */
   frozen?: readonly Pattern[];
   /** By the name of an input or a target. What is left out is worked out from the model. */
@@ -87,11 +82,11 @@ export interface SessionOptions {
    */
   customOps?: readonly (CustomOp | Source)[];
   /**
-   * Where it computes. `"webgpu"` takes any adapter, or rejects with the reason. By default the CPU, unless it shares
-   * its `checkpointState` with a session on the GPU.
+   * Where it computes. `"webgpu"` takes any adapter, or rejects with the reason. By default the CPU, unless its
+   * `checkpointState` is that of a session on the GPU.
    */
   backend?: "cpu" | "webgpu";
-  /** As `setSeed`, for this session alone. */
+  /** As `setSeed`, for this session alone. A `checkpointState` with a random state of its own keeps that. */
   seed?: number | bigint;
   /** Hears of each doubtful decision about the model, and of what has no effect. By default `console.warn` does, once for each message. */
   onWarning?: (message: string) => void;

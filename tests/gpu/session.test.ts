@@ -175,6 +175,7 @@ test("a state is shared on one back end, and copied to another", async () => {
   const checkpointState = trainer.checkpointState;
   const follower = await open({ checkpointState, backend: undefined });
   const apart = await open({ checkpointState, backend: "cpu" });
+  expect((await open({ checkpointState, backend: undefined, trainable: "none" })).backend).toBe("webgpu");
   const before = await bitsOf(apart);
   await trainer.step(mlpData(4));
   expect([follower.backend, apart.backend]).toEqual(["webgpu", "cpu"]);

@@ -94,6 +94,14 @@ LossOptions ToLoss(const val& from) {
   return loss;
 }
 
+ParameterGroup ToGroup(const val& from) {
+  ParameterGroup group{.biases_and_norms = from["match"].isString()};
+  if (!group.biases_and_norms) group.match = ToVector(from["match"], ToPattern);
+  Read(from["rateScale"], group.rate_scale);
+  Read(from["weightDecay"], group.weight_decay);
+  return group;
+}
+
 OptimizerOptions ToOptimizer(const val& from) {
   Fields fields(from);
   OptimizerOptions optimizer;
@@ -101,15 +109,10 @@ OptimizerOptions ToOptimizer(const val& from) {
   Read(fields.Take("learningRate"), optimizer.learning_rate);
   Read(fields.Take("weightDecay"), optimizer.weight_decay);
   Read(fields.Take("maxGradNorm"), optimizer.max_grad_norm);
+  Read(fields.Take("ema"), optimizer.ema);
+  if (const val groups = fields.Take("groups"); !groups.isUndefined()) optimizer.groups = ToVector(groups, ToGroup);
   optimizer.settings = fields.Rest();
   return optimizer;
-}
-
-Trainable ToTrainable(const val& from) {
-  using enum Trainable::Kind;
-  if (from.isArray()) return {.kind = kPatterns, .patterns = ToVector(from, ToPattern)};
-  if (from.isString()) return {.kind = ToString(from) == "all" ? kAll : kNone};
-  return {.kind = kLastOps, .last_ops = ToInt(from["lastOps"])};
 }
 
 HeadOptions ToHead(const val& from) {
@@ -169,6 +172,15 @@ Pattern ToPattern(const val& pattern) {
   return {.text = pattern.call<std::string>("toString"), .predicate = matches};
 }
 
+Trainable ToTrainable(const val& from) {
+  using enum Trainable::Kind;
+  if (from.isArray()) return {.kind = kPatterns, .patterns = ToVector(from, ToPattern)};
+  if (from.isString()) return {.kind = ToString(from) == "all" ? kAll : kNone};
+  return {.kind = kLastOps, .last_ops = ToInt(from["lastOps"])};
+}
+
+bool WantsCurrentWeights(const val& options) { return !options["weights"].isUndefined(); }
+
 TrainingOptions ToTrainingOptions(const val& from) {
   TrainingOptions options;
   if (const val losses = from["loss"]; !losses.isUndefined()) options.losses = ToVector(losses, ToLoss);
@@ -188,7 +200,7 @@ TrainingOptions ToTrainingOptions(const val& from) {
 
 ExportOptions ToExportOptions(const val& from) {
   using enum LoraExport;
-  ExportOptions options{.outputs = ToOptional(from["outputs"], ToNames)};
+  ExportOptions options{.outputs = ToOptional(from["outputs"], ToNames), .current_weights = WantsCurrentWeights(from)};
   ReadChoice(from["lora"], options.lora, {{"merge", kMerge}, {"keep", kKeep}, {"inputs", kInputs}});
   return options;
 }

@@ -11,6 +11,9 @@ namespace ontrain::bindings {
 Pattern ToPattern(const emscripten::val& pattern);
 // From the form that js/session/options.ts gives. What is left out keeps the core's default.
 TrainingOptions ToTrainingOptions(const emscripten::val& from);
+Trainable ToTrainable(const emscripten::val& from);
 ExportOptions ToExportOptions(const emscripten::val& from);
+// The option `weights` can only be "current".
+bool WantsCurrentWeights(const emscripten::val& options);
 
 }  // namespace ontrain::bindings

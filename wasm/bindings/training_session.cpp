@@ -68,14 +68,14 @@ val FromResult(const StepResult& result) {
   return Object({{"loss", val(result.loss)}, {"outputs", FromTensors(result.outputs)}});
 }
 
-val Step(Session& session, const val& batches, bool resets_gradients) {
-  const auto convert = [&session, rate = session.GetLearningRate()](double loss) {
+val Step(Session& session, const val& batches, bool resets_gradients, double rate_scale) {
+  const auto convert = [&session, rate = rate_scale * session.GetLearningRate()](double loss) {
     val result = Object({{"loss", val(loss)}, {"learningRate", val(rate)}});
     if (!session.StepCountedTargets()) result.set("isEmpty", true);
     return result;
   };
   if (resets_gradients) session.LazyResetGrad();
-  return Begun([&] { return session.BeginStep(ToVector(batches, ToFeeds)); }, convert);
+  return Begun([&] { return session.BeginStep(ToVector(batches, ToFeeds), rate_scale); }, convert);
 }
 
 val FindNonFinite(Session& session, const val& batches) {
@@ -111,27 +111,41 @@ val FromSums(const EvaluationSums& sums) {
   return Object({{"losses", Array(sums.losses, FromLossSum)},
                  {"hasAccuracy", val(sums.has_accuracy)},
                  {"correct", FromInt(sums.correct)},
-                 {"counted", FromInt(sums.counted)}});
+                 {"counted", FromInt(sums.counted)},
+                 {"observations", FromTensors(sums.observations)}});
 }
 
-val Evaluate(Session& session, const val& feeds) {
-  return Begun([&] { return session.BeginEvaluate(ToFeeds(feeds)); }, FromSums);
+val Evaluate(Session& session, const val& feeds, const val& given) {
+  const EvaluateOptions options{.metrics = ToNames(given["metrics"]), .current_weights = WantsCurrentWeights(given)};
+  return Begun([&] { return session.BeginEvaluate(ToFeeds(feeds), options); }, FromSums);
+}
+
+val Metrics(const val& names, const val& observations) {
+  val metrics = val::object();
+  for (const auto& [name, value, matrix] : ComputeMetrics(ToNames(names), ToFeeds(observations))) {
+    if (value) metrics.set(name, *value);
+    if (!matrix.empty()) metrics.set(name, Array(matrix, [](const auto& row) { return Array(row, FromInt); }));
+  }
+  return metrics;
 }
 
 val Predict(Session& session, const val& feeds, const val& given) {
   const PredictOptions options{.outputs = ToOptional(given["outputs"], ToNames),
-                               .adapter = ToAdapterChoice(given["adapter"])};
+                               .adapter = ToAdapterChoice(given["adapter"]),
+                               .current_weights = WantsCurrentWeights(given)};
   return Begun([&] { return session.BeginPredict(ToFeeds(feeds), options); }, FromTensors);
 }
 
 std::shared_ptr<Generation> StartGeneration(Session& session, const val& prompt, const val& options) {
+  const auto to_number = [](const val& number) { return number.as<double>(); };
   return session.StartGeneration(
-      ToVector(prompt, ToInt),
-      {.max_new_tokens = ToInt(options["maxNewTokens"]),
-       .temperature = ToOptional(options["temperature"], [](const val& number) { return number.as<double>(); }),
-       .top_k = ToOptional(options["topK"], ToInt),
-       .stop_tokens = ToVector(options["stopTokens"], ToInt),
-       .adapter = ToAdapterChoice(options["adapter"])});
+      ToVector(prompt, ToInt), {.max_new_tokens = ToInt(options["maxNewTokens"]),
+                                .temperature = ToOptional(options["temperature"], to_number),
+                                .top_k = ToOptional(options["topK"], ToInt),
+                                .stop_tokens = ToVector(options["stopTokens"], ToInt),
+                                .adapter = ToAdapterChoice(options["adapter"]),
+                                .top_p = ToOptional(options["topP"], to_number),
+                                .repetition_penalty = ToOptional(options["repetitionPenalty"], to_number).value_or(1)});
 }
 
 val Advance(Generation& generation) {
@@ -166,6 +180,12 @@ val ToBuffer(Session& session, bool only_trainable) {
 void FromBuffer(Session& session, const val& buffer, const val& only_trainable) {
   session.FromBuffer(ToTensor(buffer).values<float>(),
                      ToOptional(only_trainable, [](const val& flag) { return flag.as<bool>(); }));
+}
+
+val Choose(Session& session, const val& choice) { return FromNames(session.Choose(ToTrainable(choice))); }
+
+val SetTrainable(Session& session, const val& parameters) {
+  return Begun([&] { return session.BeginSetTrainable(ToNames(parameters)); });
 }
 
 // Saved runs hold them under these names.
@@ -257,6 +277,7 @@ EMSCRIPTEN_BINDINGS(training_session) {
       .class_function("checkOptions",
                       kGuarded<[](const val& given) { training::CheckOptions(ToTrainingOptions(given)); }>)
       .class_function("differences", kGuarded<Differences>)
+      .class_function("metrics", kGuarded<Metrics>)
       .function("info", kGuarded<Info>)
       .function("checkpointState", kGuarded<[](Session& self) { return self.checkpoint_state(); }>)
       .function("step", kGuarded<Step>)
@@ -266,6 +287,8 @@ EMSCRIPTEN_BINDINGS(training_session) {
       .function("isFrozenPartCostly", kGuarded<IsFrozenPartCostly>)
       .function("evalStep", kGuarded<EvalStep>)
       .function("evaluate", kGuarded<Evaluate>)
+      .function("requireMetrics",
+                kGuarded<[](Session& self, const val& names) { self.RequireMetrics(ToNames(names)); }>)
       .function("predict", kGuarded<Predict>)
       .function("startGeneration", kGuarded<StartGeneration>)
       .function("exportAdapter", kGuarded<ExportAdapter>)
@@ -282,6 +305,8 @@ EMSCRIPTEN_BINDINGS(training_session) {
       .function("getGradient", kGuarded<GetGradient>)
       .function("toBuffer", kGuarded<ToBuffer>)
       .function("fromBuffer", kGuarded<FromBuffer>)
+      .function("choose", kGuarded<Choose>)
+      .function("setTrainable", kGuarded<SetTrainable>)
       .function("restore", kGuarded<Restore>)
       .function("makeRoomToUpdate", kGuarded<[](Session& self) { return self.MakeRoomToUpdate(); }>)
       .function("makeRoomToRestore", kGuarded<[](Session& self) { self.MakeRoomToRestore(); }>)

@@ -23,11 +23,13 @@ struct Layer {
   int64_t outputs = 0;
   // It looks at one position at a time.
   bool is_pointwise = true;
+  // Only of a linear layer.
+  std::string matrix{};
 };
 
 std::optional<Layer> AsLayer(const Survey& survey, const onnx::Node& node) {
   if (const std::optional<LinearNode> linear = AsLinear(node, survey.index())) {
-    return Layer{linear->input, {false, linear->inputs}, linear->outputs};
+    return Layer{linear->input, {false, linear->inputs}, linear->outputs, true, linear->weight};
   }
   if (!IsProduct(node) || node.inputs.size() < 2 || survey.StoredBehind(node.inputs[0]) != nullptr) return {};
   const StoredTensor* weights = nullptr;
@@ -119,7 +121,7 @@ bool IsMadeOfProducts(const Survey& survey, const onnx::Node* node, int depth = 
 
 FeatureChoice ChooseAround(const Layer& layer, const Ending& ending, const std::string& output) {
   if (ending.classifies || (layer.is_pointwise && ending.activation.empty())) {
-    return {layer.input, "", layer.reads.channels_first ? Pooling::kDefault : ending.pool};
+    return {layer.input, "", layer.reads.channels_first ? Pooling::kDefault : ending.pool, layer.matrix};
   }
   if (!layer.is_pointwise) return {output};
   // Backbones end in an activation too, but seldom on a layer that narrows.

@@ -16,6 +16,8 @@ struct FeatureChoice {
   std::string doubt{};
   // Where the model picks one position after its classifier.
   Pooling pool = Pooling::kDefault;
+  // The name of the classifier's matrix, if there is no doubt of one.
+  std::string classifier{};
 };
 
 // What a new head reads by default: the input of the classifier behind the main output, or else that output.

@@ -79,6 +79,9 @@ TensorPlace::TensorPlace(const Survey& survey, const std::string& name, const St
   std::erase_if(consumers, [](const onnx::Reader& reader) { return lowering::RoleOf(reader) == Role::kShapeOnly; });
   for (const onnx::Reader& reader : consumers) {
     use = std::max(use, UseOf(survey, reader, is_vector));
+    const Role role = lowering::RoleOf(reader);
+    const bool is_matrix = role == Role::kWeight || IsProduct(*reader.node);
+    is_bias_or_norm = is_bias_or_norm || role == Role::kBias || (is_vector && !is_matrix);
     is_quantized = is_quantized || IsQuantized(survey, reader, tensor);
   }
   if (consumers.empty()) return;

@@ -31,6 +31,8 @@ struct TensorPlace {
   Use use = Use::kSetting;
   // At most one axis is longer than 1.
   bool is_vector = false;
+  // It is a bias, belongs to a norm, or is another vector that is no layer's matrix.
+  bool is_bias_or_norm = false;
   // It holds the values, scales or zero points of a quantized layer.
   bool is_quantized = false;
   // The operators that read the result of its first consumer.

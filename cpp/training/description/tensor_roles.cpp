@@ -111,6 +111,7 @@ std::vector<FileTensor> DescribeTensors(onnx::Model& model, const Survey& survey
       tensor.data = constant.tensor.data;
       tensor.can_train = is_float && use != nullptr && use->gradient && !use->constant && !use->statistic &&
                          ElementCount(tensor.dims) > 0;
+      tensor.is_bias_or_norm = place.is_bias_or_norm;
       FindModules(tensor, with_calls ? *with_calls : survey.index());
       if (const auto evident = EvidentRole(place, use); evident || !tensor.can_train) {
         std::tie(tensor.role, tensor.reason) = evident.value_or(std::pair(kConstant, "it is empty"));

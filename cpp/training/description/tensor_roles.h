@@ -22,6 +22,8 @@ struct FileTensor : TensorInfo {
   size_t last_position = 0;
   // It is float, a gradient reaches it, and no shape depends on it.
   bool can_train = false;
+  // As in TensorPlace.
+  bool is_bias_or_norm = false;
   // It was taken for a constant, but may have been learned.
   bool is_doubtful = false;
 };

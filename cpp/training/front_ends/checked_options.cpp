@@ -111,6 +111,16 @@ Loss LossOf(const LossOptions& options, const std::string& owner) {
   return loss;
 }
 
+void CheckGroup(const ParameterGroup& group, const std::string& owner) {
+  if (group.match.empty() && !group.biases_and_norms)
+    Fail(ErrorCode::kInvalidArgument, owner, ".match has no pattern.");
+  if (!group.rate_scale && !group.weight_decay) {
+    Fail(ErrorCode::kInvalidArgument, owner, " would change nothing. Give it a rateScale or a weightDecay.");
+  }
+  RequireRange(owner + ".rateScale", group.rate_scale.value_or(1), Range::kNotNegative);
+  RequireRange(owner + ".weightDecay", group.weight_decay.value_or(0), Range::kNotNegative);
+}
+
 void CheckAddedLayers(const TrainingOptions& options) {
   if (options.head) RequireRange("options.head.classes", static_cast<double>(options.head->classes), Range::kPositive);
   if (const int64_t axis = options.head ? options.head->axis.value_or(1) : 1; axis != 1 && axis != -1) {
@@ -144,10 +154,13 @@ OptimizerSpec OptimizerOf(const OptimizerOptions& options) {
                           .learning_rate = options.learning_rate,
                           .weight_decay = options.weight_decay.value_or(rule.default_weight_decay),
                           .max_grad_norm = options.max_grad_norm,
-                          .settings = SettingsOf(rule.settings, options, owner)};
+                          .settings = SettingsOf(rule.settings, options, owner),
+                          .ema = options.ema};
   RequireRange(owner + ".learningRate", optimizer.learning_rate.value_or(0), Range::kNotNegative);
   RequireRange(owner + ".weightDecay", optimizer.weight_decay, Range::kNotNegative);
   RequireRange(owner + ".maxGradNorm", optimizer.max_grad_norm.value_or(1), Range::kPositive);
+  RequireRange(owner + ".ema", optimizer.ema.value_or(0), Range::kBelowOne);
+  for (size_t i = 0; i < options.groups.size(); ++i) CheckGroup(options.groups[i], Text(owner, ".groups[", i, "]"));
   if (rule.check != nullptr) rule.check(optimizer);
   return optimizer;
 }
@@ -156,6 +169,9 @@ void CheckOptions(const TrainingOptions& options) {
   CheckAddedLayers(options);
   if (options.given && !options.frozen.empty()) {
     Fail(ErrorCode::kInvalidArgument, "A given set-up says what is frozen, so `frozen` must be empty.");
+  }
+  if (options.given && !options.optimizer.groups.empty()) {
+    Fail(ErrorCode::kInvalidArgument, "The optimizer's groups need a plain ONNX model, not a given set-up.");
   }
   for (const auto& [name, input] : options.inputs) {
     constexpr int64_t kLastAxis = 63;

@@ -16,11 +16,20 @@ const std::optional<HeadOptions>& EarlierHead(const TrainingOptions& options, co
   return options.adapter && options.adapter->layers().head ? options.adapter->layers().head : saved.head;
 }
 
+// What "all-linear" leaves alone: matrices that were not learned, and the classifier's.
+NameSet SparedByLora(const Survey& survey, const std::vector<FileTensor>& tensors) {
+  NameSet spared = {FindFeatures(survey).classifier};
+  for (const FileTensor& tensor : tensors) {
+    if (tensor.role == TensorRole::kConstant && tensor.can_train) spared.insert(tensor.name);
+  }
+  return spared;
+}
+
 std::vector<LoraLayer> FillInLora(const std::vector<LinearLayer>& linear, const LoraOptions& lora,
-                                  const std::vector<LoraSettings>& saved) {
-  if (saved.empty()) return ChooseLoraLayers(linear, lora);
+                                  const NameSet& spared, const std::vector<LoraSettings>& saved) {
+  if (saved.empty()) return ChooseLoraLayers(linear, lora, spared);
   const std::vector<LoraLayer> earlier = MatchLoraLayers(linear, saved);
-  std::vector<LoraLayer> layers = lora.open.targets ? earlier : ChooseLoraLayers(linear, lora, earlier);
+  std::vector<LoraLayer> layers = lora.open.targets ? earlier : ChooseLoraLayers(linear, lora, spared, earlier);
   for (LoraLayer& layer : layers) {
     const std::string& module = layer.settings.module;
     const auto same = std::find_if(earlier.begin(), earlier.end(),
@@ -66,12 +75,15 @@ HeadLayout FitHead(const Survey& survey, const HeadOptions& head, const Training
   return layout;
 }
 
-std::vector<LoraLayer> ChooseLora(const onnx::Model& model, const TrainingOptions& options, const AddedLayers& saved) {
+std::vector<LoraLayer> ChooseLora(const Survey& survey, const std::vector<FileTensor>& tensors,
+                                  const TrainingOptions& options, const AddedLayers& saved) {
+  const onnx::Model& model = survey.model();
   const std::vector<LoraSettings>& earlier = options.adapter ? options.adapter->layers().lora : saved.lora;
   if (!options.lora && earlier.empty()) return {};
   const std::vector<LinearLayer> linear = FindLinearLayers(model.graph);
-  std::vector<LoraLayer> layers =
-      options.lora ? FillInLora(linear, *options.lora, earlier) : MatchLoraLayers(linear, earlier);
+  std::vector<LoraLayer> layers = options.lora
+                                      ? FillInLora(linear, *options.lora, SparedByLora(survey, tensors), earlier)
+                                      : MatchLoraLayers(linear, earlier);
   const onnx::NameSource names(model.graph);
   for (const LoraLayer& layer : layers) {
     if (!names.Has(layer.settings.a_name()) && !names.Has(layer.settings.b_name())) continue;

@@ -4,6 +4,7 @@
 
 #include "formats/onnx.h"
 #include "lowering/registry.h"
+#include "training/description/tensor_roles.h"
 #include "training/model/edits.h"
 #include "training/options.h"
 #include "training/state/state.h"
@@ -20,7 +21,8 @@ void PlaceHead(const Survey& survey, HeadOptions& head, Names& warnings);
 HeadLayout FitHead(const Survey& survey, const HeadOptions& head, const TrainingOptions& options,
                    const Weights<Tensor>& saved, ModelDescription& description);
 // Likewise the LoRA layers. Fails if the model has tensors of their names already.
-std::vector<LoraLayer> ChooseLora(const onnx::Model& model, const TrainingOptions& options, const AddedLayers& saved);
+std::vector<LoraLayer> ChooseLora(const Survey& survey, const std::vector<FileTensor>& tensors,
+                                  const TrainingOptions& options, const AddedLayers& saved);
 // The layers that the adapter replaces whole, or else those that the `saved` layers do.
 std::vector<ReplacedLayer> ChooseReplaced(const onnx::Model& model, const TrainingOptions& options,
                                           const AddedLayers& saved, const std::vector<LoraLayer>& lora);

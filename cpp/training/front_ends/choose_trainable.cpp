@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "onnx/inline_functions.h"
 #include "training/model/names.h"
+#include "training/spec/frozen_part.h"
 
 namespace ontrain::training {
 namespace {
@@ -122,6 +123,39 @@ void ChooseTrainable(std::vector<FileTensor>& tensors, std::vector<ParameterInfo
   }
 }
 
+NameSet TrainableCandidates::Choose(const Trainable& choice, const TrainingSpec& spec) const {
+  TrainableCandidates chosen = *this;
+  ChooseTrainable(chosen.tensors, chosen.added, Settled(choice, spec.edits), frozen, spec.file->graph, needed);
+  NameSet names;
+  for (const FileTensor& tensor : chosen.tensors) {
+    if (tensor.trainable) names.insert(tensor.name);
+  }
+  for (const ParameterInfo& parameter : chosen.added) {
+    if (parameter.trainable) names.insert(parameter.name);
+  }
+  return names;
+}
+
+Trainable Settled(Trainable choice, const Edits& edits) {
+  using enum Trainable::Kind;
+  if (choice.kind == kDefault) choice.kind = edits.lora.empty() && edits.replaced.empty() ? kAll : kNone;
+  return choice;
+}
+
+TrainingSpec WithTrainable(TrainingSpec spec, const NameSet& trainable, const Names& scored) {
+  NameSet others = trainable;
+  for (ParameterInfo& parameter : spec.parameters) {
+    spec.weights.at(parameter.name).trainable = parameter.trainable = others.erase(parameter.name) > 0;
+  }
+  if (!others.empty()) {
+    Fail(ErrorCode::kInvalidArgument, "\"", *others.begin(), "\" is a constant of this session. To train it later, ",
+         "name it in `trainable` when you create the session, and freeze it with setTrainable until then.");
+  }
+  for (TensorInfo& tensor : spec.description.tensors) tensor.trainable = trainable.contains(tensor.name);
+  spec.frozen_outputs = FindFrozenOutputs(spec, scored);
+  return spec;
+}
+
 Names WarningsOfFrozen(const onnx::Model& model, const std::vector<FileTensor>& tensors) {
   Names warnings;
   Names doubtful;
@@ -138,6 +172,14 @@ Names WarningsOfFrozen(const onnx::Model& model, const std::vector<FileTensor>& 
     warnings.push_back(Text(Quoted(doubtful), " may have been learned, but will not train. \"", first->name,
                             "\" counts as a constant because ", first->reason, ". To train one, add its exact name: ",
                             "trainable: [/./, \"", first->name, "\"]. To agree, list it in `frozen`."));
+  }
+  const auto is_cut_off = [](const FileTensor& tensor) {
+    return tensor.role == kConstant && !tensor.can_train && tensor.dims.size() > 1;
+  };
+  if (learned == 0 && quantized == 0 && std::ranges::any_of(tensors, is_cut_off)) {
+    warnings.emplace_back(
+        "Nothing will train: no gradient reaches the model's layers from the output that is scored. Name the scores as "
+        "the loss's `output`.");
   }
   if (quantized > 4 * learned) {
     warnings.push_back(Text(static_cast<int64_t>(100 * quantized / (quantized + learned)),

@@ -8,6 +8,7 @@
 #include "training/front_ends/checked_options.h"
 #include "training/front_ends/choose_edits.h"
 #include "training/front_ends/choose_trainable.h"
+#include "training/front_ends/parameter_groups.h"
 #include "training/lora_adapter.h"
 #include "training/model/unmerge.h"
 #include "training/spec/fingerprints.h"
@@ -90,7 +91,9 @@ Blueprint FromPlainModel(onnx::Model model, TrainingOptions options, const HostS
   wanted.insert(wanted.end(), trained.begin(), trained.end());
   const NameSet needed = NeededNames(model.graph, wanted);
 
-  spec.edits.lora = ChooseLora(model, options, saved.weights.added);
+  std::vector<FileTensor> tensors = DescribeTensors(model, survey, registry, trained);
+  KeepSavedRoles(tensors, saved, needed);
+  spec.edits.lora = ChooseLora(survey, tensors, options, saved.weights.added);
   spec.edits.replaced = ChooseReplaced(model, options, saved.weights.added, spec.edits.lora);
   const bool wants_all_linear = options.lora && options.lora->targets.empty() && saved.weights.added.lora.empty();
   if (const Names passed = wants_all_linear ? PassedOverByLora(model.graph) : Names(); !passed.empty()) {
@@ -101,11 +104,10 @@ Blueprint FromPlainModel(onnx::Model model, TrainingOptions options, const HostS
   std::vector<ParameterInfo> added = spec.edits.Parameters();
   if (head)
     added.insert(added.end(), {{.name = kHeadWeight, .trainable = true}, {.name = kHeadBias, .trainable = true}});
-  Trainable choice = options.trainable;
-  if (choice.kind == Trainable::Kind::kDefault)
-    choice.kind = spec.edits.empty() ? Trainable::Kind::kAll : Trainable::Kind::kNone;
-  std::vector<FileTensor> tensors = DescribeTensors(model, survey, registry, trained);
-  KeepSavedRoles(tensors, saved, needed);
+  const Trainable choice = Settled(options.trainable, spec.edits);
+  const auto candidates =
+      std::make_shared<TrainableCandidates>(TrainableCandidates{tensors, added, options.frozen, needed});
+  for (FileTensor& tensor : candidates->tensors) tensor.data = {};
   ChooseTrainable(tensors, added, choice, options.frozen, model.graph, needed);
   if (choice.kind == Trainable::Kind::kAll && spec.edits.empty() && !spec.is_for_predicting) {
     for (std::string& warning : WarningsOfFrozen(model, tensors)) warnings.push_back(std::move(warning));
@@ -115,6 +117,7 @@ Blueprint FromPlainModel(onnx::Model model, TrainingOptions options, const HostS
   CarryOverConstants(builder, model, saved.weights);
   if (head) spec.edits.head = FitHead(survey, *head, options, saved.weights, spec.description);
   AddNewWeights(builder, options, added);
+  ApplyGroups(options.optimizer.groups, candidates->tensors, spec);
 
   std::shared_ptr<const onnx::Model> edited = spec.file = std::make_shared<onnx::Model>(std::move(model));
   if (!spec.edits.empty()) {
@@ -123,8 +126,11 @@ Blueprint FromPlainModel(onnx::Model model, TrainingOptions options, const HostS
     edited = std::move(copy);
   }
   builder.SetModels(edited, edited);
-  spec.frozen_outputs = FindFrozenOutputs(spec, builder.ScoredValues());
-  return builder.Finish();
+  candidates->scored = builder.ScoredValues();
+  spec.frozen_outputs = FindFrozenOutputs(spec, candidates->scored);
+  Blueprint blueprint = builder.Finish();
+  blueprint.candidates = candidates;
+  return blueprint;
 }
 
 }  // namespace ontrain::training

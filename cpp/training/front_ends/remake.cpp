@@ -27,6 +27,7 @@ Remaker::Remaker(TrainingOptions& options) {
   };
   remember(options.trainable.patterns);
   remember(options.frozen);
+  for (ParameterGroup& group : options.optimizer.groups) remember(group.match);
   if (options.lora) remember(options.lora->targets);
   options_ = options;
   options_.checkpoint_state = nullptr;
@@ -47,8 +48,8 @@ std::optional<Blueprint> Remaker::Remake(const TrainingSpec& spec, const HostSta
   AddedLayers& layers = saved.weights.added;
   if (!options.head || !layers.head) layers.head = own.weights.added.head;
   layers.replaced = own.weights.added.replaced;
-  if (options.lora && follows_lora && !layers.lora.empty()) {
-    options.lora->open.targets = options.lora->targets.empty();
+  if (options.lora && !layers.lora.empty()) {
+    if (follows_lora) options.lora->open.targets = options.lora->targets.empty();
   } else {
     options.lora.reset();
     layers.lora = own.weights.added.lora;
@@ -74,7 +75,8 @@ std::optional<Blueprint> Remaker::Remake(const TrainingSpec& spec, const HostSta
 
 bool AreDecidedAlike(const Weights<Tensor>& own, const Weights<Tensor>& saved) {
   const auto same_name = [](const auto& a, const auto& b) { return a.first == b.first; };
-  return std::equal(own.tensors.begin(), own.tensors.end(), saved.tensors.begin(), saved.tensors.end(), same_name) &&
+  return AddedLayers{{}, own.added.lora}.Describe() == AddedLayers{{}, saved.added.lora}.Describe() &&
+         std::equal(own.tensors.begin(), own.tensors.end(), saved.tensors.begin(), saved.tensors.end(), same_name) &&
          (!own.added.head || !saved.added.head || own.added.head->from == saved.added.head->from);
 }
 

@@ -31,7 +31,7 @@ class Remaker {
   std::vector<std::shared_ptr<Memory>> memories_;
 };
 
-// Whether the two hold the same tensors, with the head in the same place.
+// Whether the two hold the same tensors, with the head in the same place and the same LoRA settings.
 bool AreDecidedAlike(const Weights<Tensor>& own, const Weights<Tensor>& saved);
 
 }  // namespace ontrain::training

@@ -62,6 +62,8 @@ Decoding::Decoding(Runner& runner, Overlays& overlays, std::vector<int64_t> prom
   RequireRange("maxNewTokens", static_cast<double>(tokens_left_), Range::kNotNegative);
   RequireRange("temperature", options_.temperature.value_or(0), Range::kNotNegative);
   if (options_.top_k.value_or(1) < 1) Fail(ErrorCode::kInvalidArgument, "topK must be at least 1.");
+  RequireRange("topP", options_.top_p.value_or(1), Range::kUpToOne);
+  RequireRange("repetitionPenalty", options_.repetition_penalty, Range::kPositive);
 
   if (options_.adapter) overlay_ = overlays.For(options_.adapter->get());
   const Names outputs = runner.spec().Predictions(overlay_ ? &*overlay_ : nullptr);
@@ -136,7 +138,9 @@ int64_t Decoding::Accept(Feeds outputs) {
   std::vector<Tensor> fresh;
   for (size_t i = 1; i < outputs.size(); ++i) fresh.push_back(std::move(outputs[i].tensor));
   if (!fresh.empty()) cache_.Append(fresh, std::ssize(tokens_) - cache_.length());
-  const int64_t token = PickToken(outputs[0].tensor.values<float>(), options_, RandomUniform(key_, tokens_.size()));
+  const std::span<float> logits = outputs[0].tensor.values<float>();
+  PenalizeRepetition(logits, tokens_, options_.repetition_penalty);
+  const int64_t token = PickToken(logits, options_, RandomUniform(key_, tokens_.size()));
   tokens_.push_back(token);
   const std::vector<int64_t>& stops = options_.stop_tokens;
   tokens_left_ = std::find(stops.begin(), stops.end(), token) != stops.end() ? 0 : tokens_left_ - 1;

@@ -32,12 +32,24 @@ ClassScores FindScores(const LossRequest& request) {
   return {softmax->logits, normalized, true};
 }
 
+void AddTo(Value& total, Value part) { total = total ? total + part : part; }
+
 Value BestClasses(Value rows) { return Squeeze(TopPositions(rows, 1, 1, true), 1); }
 
 // Zero where the weight is, even if the logarithm is -infinity.
 Value WeightedSum(Value weights, Value logarithms) {
   const Value zero = weights.graph().Float(0);
   return SumAll(weights * Select(Equal(weights, zero), zero, logarithms));
+}
+
+// Scores some rows' predictions, for accuracy and the other metrics.
+void Observe(const LossRequest& request, Value logits, Value labels, Value counted, LossGraph& term) {
+  const Value best = BestClasses(logits);
+  AddTo(term.correct, SumAll(Cast(And(Equal(best, labels), counted), DataType::kInt64)));
+  if (request.wanted.labels) {
+    ObserveLabels(term, Unsqueeze(best, 1), Unsqueeze(labels, 1), Unsqueeze(counted, 1), logits.dim(1));
+  }
+  if (request.wanted.logits) term.observations.push_back({observed::kLogits, logits});
 }
 
 LossGraph AddSoftLoss(Draft& draft, const LossRequest& request, const ClassScores& scores) {
@@ -54,9 +66,9 @@ LossGraph AddSoftLoss(Draft& draft, const LossRequest& request, const ClassScore
   LossGraph term{{false, scores.logits.shape(), classes, count, rows.dim(0)},
                  WeightedSum(target * ClassWeights(request, classes), logarithms) * -request.scale};
   term.layout.probability_stride = Product(scores.logits.shape(), scores.axis + 1, scores.logits.rank());
-  if (request.accuracy) {
-    const Value counted = IsCounted(Squeeze(Slice(given, 1, 0, 1), 1));
-    term.correct = SumAll(Cast(And(Equal(BestClasses(rows), BestClasses(given)), counted), DataType::kInt64));
+  if (request.accuracy) Observe(request, rows, BestClasses(given), IsCounted(Squeeze(Slice(given, 1, 0, 1), 1)), term);
+  if (request.wanted.log_loss) {
+    term.observations.push_back({observed::kLogLoss, -WeightedSum(Relu(given), LogSoftmax(rows, 1))});
   }
   if (request.gradient) draft.Seed(term.sum, draft.graph().Float(1));
   return term;
@@ -73,13 +85,11 @@ struct Labels {
   Value scale;
 };
 
-void AddTo(Value& total, Value part) { total = total ? total + part : part; }
-
 // Adds some rows to the term, and gives the gradient of their logits.
 Value AddRows(const LossRequest& request, Value logits, const Labels& labels, LossGraph& term) {
-  if (request.accuracy) {
-    const Value right = And(Equal(BestClasses(logits), labels.classes), Cast(labels.kept, DataType::kBool));
-    AddTo(term.correct, SumAll(Cast(right, DataType::kInt64)));
+  if (request.accuracy) Observe(request, logits, labels.classes, Cast(labels.kept, DataType::kBool), term);
+  if (request.wanted.log_loss) {
+    term.observations.push_back({observed::kLogLoss, SumAll(CrossEntropy(logits, labels.classes, labels.kept).loss)});
   }
   const double smoothing = request.loss.options.label_smoothing;
   const Value shares = labels.kept * labels.scale;

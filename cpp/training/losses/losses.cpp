@@ -26,6 +26,21 @@ Value BinaryCrossEntropy(Value logit, Value target, const SettingValues& /*setti
   return (target * Softplus(-logit)) + ((1 - target) * Softplus(logit));
 }
 
+// With a column for each class or output.
+Value InColumns(const LossRequest& request, Value values) {
+  return values.rank() < 2 ? Reshape(values, {values.size(), 1}) : AsMatrix(MoveAxis(values, ClassAxis(request), -1));
+}
+
+void ObserveElements(const LossRequest& request, Value y, Value target, LossGraph& term) {
+  const WantedObservations& wanted = request.wanted;
+  if (!wanted.labels && !wanted.values) return;
+  y = InColumns(request, y);
+  target = InColumns(request, target);
+  if (wanted.labels) ObserveLabels(term, Less(FullLike(y, 0), y), Less(FullLike(y, 0.5), target), IsCounted(target), 2);
+  if (wanted.logits) term.observations.push_back({observed::kLogits, y});
+  if (wanted.values) term.observations = {{observed::kPredictedValues, y}, {observed::kTrueValues, target}};
+}
+
 // Adds up a function of each element of the output and its target.
 LossGraph AddSumOf(Value (*element_loss)(Value, Value, const SettingValues&), Draft& draft,
                    const LossRequest& request) {
@@ -51,6 +66,7 @@ LossGraph AddSumOf(Value (*element_loss)(Value, Value, const SettingValues&), Dr
     const Value agrees = Equal(Less(draft.graph().Float(0), y), Less(draft.graph().Float(0.5F), target));
     added.correct = SumAll(Cast(And(agrees, IsCounted(target)), DataType::kInt64));
   }
+  ObserveElements(request, y, target, added);
   if (request.gradient) draft.Seed(added.sum, draft.graph().Float(1));
   return added;
 }
@@ -129,6 +145,14 @@ int ClassAxis(const LossRequest& request) {
 
 Value IsCounted(Value probabilities) {
   return Not(Equal(probabilities, probabilities.graph().Float(kIgnoredProbability)));
+}
+
+void ObserveLabels(LossGraph& term, Value predicted, Value actual, Value counted, int64_t classes) {
+  Graph& graph = predicted.graph();
+  term.observations.push_back({observed::kPredictedLabels, Cast(predicted, DataType::kFloat32)});
+  term.observations.push_back(
+      {observed::kTrueLabels, Select(counted, Cast(actual, DataType::kFloat32), graph.Float(-1))});
+  term.observations.push_back({observed::kClasses, graph.Float(static_cast<float>(classes))});
 }
 
 Value ClassWeights(const LossRequest& request, int64_t classes) {

@@ -78,6 +78,7 @@ struct LossRequest {
   int64_t picked_rows = 0;
   bool gradient = false;
   bool accuracy = false;
+  WantedObservations wanted{};
 };
 
 struct LossGraph {
@@ -85,6 +86,7 @@ struct LossGraph {
   // As in LossTerm.
   Value sum;
   Value correct{};
+  std::vector<Observation> observations{};
 };
 
 // For the rules.
@@ -92,6 +94,8 @@ LossGraph AddCrossEntropy(Draft& draft, const LossRequest& request);
 int ClassAxis(const LossRequest& request);
 // Which of these target probabilities count.
 Value IsCounted(Value probabilities);
+// Notes both labels, as matrices, with the true one ignored where it is not `counted`.
+void ObserveLabels(LossGraph& term, Value predicted, Value actual, Value counted, int64_t classes);
 // [classes], or a scalar 1.
 Value ClassWeights(const LossRequest& request, int64_t classes);
 [[noreturn]] void FailOnTargetShape(const LossRequest& request, const std::string& expected);

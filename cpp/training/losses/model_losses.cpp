@@ -46,7 +46,8 @@ LossTerm AddTerm(Draft& draft, const std::string& mask, const LossRequest& reque
            .weight = loss.options.weight,
            .mean = loss.options.reduction == LossReduction::kMean},
           added.sum,
-          added.correct};
+          added.correct,
+          std::move(added.observations)};
 }
 
 }  // namespace
@@ -63,6 +64,36 @@ Names ModelLosses::TargetNames() const {
     if (loss.rule->targets != TargetKind::kNone) names.push_back(loss.options.target);
   }
   return names;
+}
+
+const Loss* ModelLosses::Classification() const {
+  const auto found = std::ranges::find_if(losses_, [](const Loss& loss) { return loss.rule->has_accuracy(); });
+  return found != losses_.end() ? &*found : nullptr;
+}
+
+const Loss* ModelLosses::Regression() const {
+  const auto found =
+      std::ranges::find_if(losses_, [](const Loss& loss) { return loss.rule->targets == TargetKind::kValues; });
+  return found != losses_.end() ? &*found : nullptr;
+}
+
+void ModelLosses::RequireMetrics(const Names& metrics) const {
+  const Loss* classification = Classification();
+  const TargetKind kind = classification != nullptr ? classification->rule->targets : TargetKind::kNone;
+  for (const std::string& metric : metrics) {
+    const auto require = [&](bool holds, const char* losses) {
+      if (holds) return;
+      Fail(ErrorCode::kInvalidArgument, "The metric \"", metric, "\" needs the loss ", losses, ", but the session has ",
+           Describe(), ".");
+    };
+    const WantedObservations wanted = ObservationsFor({metric});
+    require(!wanted.values || Regression() != nullptr, "mse, l1 or huber");
+    require(!wanted.logits || kind == TargetKind::kClasses || kind == TargetKind::kBinary,
+            "crossEntropy or bceWithLogits");
+    require(!wanted.log_loss || kind == TargetKind::kClasses || kind == TargetKind::kNextTokens,
+            "crossEntropy or causalLm");
+    require(!wanted.labels || kind != TargetKind::kNone, "crossEntropy, causalLm or bceWithLogits");
+  }
 }
 
 void ModelLosses::Read(const TrainingSpec& spec, const ObjectiveRequest& request, Pass& pass) const {
@@ -89,11 +120,13 @@ std::vector<LossTerm> ModelLosses::Build(const TrainingSpec& spec, const Objecti
   const std::vector<Value> values = draft.Apply(inputs, wanted);
   for (size_t i = losses_.size(); i < wanted.size(); ++i) draft.Output(wanted[i], values[i]);
 
-  const auto with_accuracy =
-      std::find_if(losses_.begin(), losses_.end(), [](const Loss& loss) { return loss.rule->has_accuracy(); });
+  const WantedObservations all = ObservationsFor(request.metrics);
   std::vector<LossTerm> terms;
   for (size_t i = 0; i < losses_.size(); ++i) {
     const Tensor* target = FindTarget(losses_[i], request.feeds);
+    const bool classifies = &losses_[i] == Classification();
+    WantedObservations own = classifies ? all : WantedObservations();
+    own.values = all.values && &losses_[i] == Regression();
     terms.push_back(AddTerm(draft, form.inputs.MaskName(),
                             {.loss = losses_[i],
                              .output = values[i],
@@ -104,7 +137,8 @@ std::vector<LossTerm> ModelLosses::Build(const TrainingSpec& spec, const Objecti
                              .batch_size = BatchSize(form, inputs),
                              .picked_rows = PickedRows(losses_[i], form, request),
                              .gradient = request.training,
-                             .accuracy = request.accuracy && std::cmp_equal(i, with_accuracy - losses_.begin())}));
+                             .accuracy = request.accuracy && classifies,
+                             .wanted = own}));
   }
   return terms;
 }

@@ -15,10 +15,15 @@ class ModelLosses final : public Objective {
 
   [[nodiscard]] std::string Describe() const override;
   [[nodiscard]] Names TargetNames() const override;
+  void RequireMetrics(const Names& metrics) const override;
   void Read(const TrainingSpec& spec, const ObjectiveRequest& request, Pass& pass) const override;
   std::vector<LossTerm> Build(const TrainingSpec& spec, const ObjectiveRequest& request, Draft& draft) const override;
 
  private:
+  // The first loss that has classes or binary targets, and the first with values. Each may be null.
+  [[nodiscard]] const Loss* Classification() const;
+  [[nodiscard]] const Loss* Regression() const;
+
   std::vector<Loss> losses_;
 };
 

@@ -5,6 +5,8 @@
 #include <string>
 #include <vector>
 
+#include "base/error.h"
+#include "training/losses/observations.h"
 #include "training/step/draft.h"
 #include "training/step/pass.h"
 
@@ -19,6 +21,10 @@ struct ObjectiveRequest {
   bool estimates = false;
   // Values of the model that the caller wants beside the loss. The plan has them as outputs of these names.
   Names outputs{};
+  // For an evaluation. They have passed RequireMetrics.
+  Names metrics{};
+  // As in Pass.
+  bool current_weights = false;
 };
 
 // One batch's targets for one term, checked and laid out before anything runs, so that a bad one changes nothing.
@@ -42,6 +48,8 @@ struct LossTerm {
     bool mean = true;
     // Set by the pass: whether the term gave `correct`.
     bool has_accuracy = false;
+    // Likewise, the names of its observations.
+    Names observed{};
   };
 
   Record record;
@@ -49,6 +57,7 @@ struct LossTerm {
   Value sum;
   // Of rank 0, if accuracy was asked for and the term has one: the number of right predictions.
   Value correct{};
+  std::vector<Observation> observations{};
 };
 
 // The argument that weighs a term and makes it a mean. `term` is its position in what Objective::Build gives.
@@ -66,6 +75,11 @@ class Objective {
   [[nodiscard]] virtual std::string Describe() const = 0;
   // The feeds that it reads beside the model's inputs.
   [[nodiscard]] virtual Names TargetNames() const = 0;
+
+  // Fails, with the reason, unless its terms can make the observations that these metrics need.
+  virtual void RequireMetrics(const Names& metrics) const {
+    if (!metrics.empty()) Fail(ErrorCode::kInvalidArgument, "The loss ", Describe(), " has no metrics.");
+  }
 
   // For each batch: checks the feeds, gives the pass those that the model is applied to, and adds to the pass's key
   // whatever else Build looks at.

@@ -60,8 +60,10 @@ void AddedLayers::RequireContinues(const AddedLayers& saved, std::string_view so
          "\" was trained with ", theirs, ". Leave ", option, " out, to use the ", source, "'s.");
   };
   if (head && saved.head) {
-    if (head->classes < saved.head->classes)
-      require_same("head.classes", Text(head->classes), Text(saved.head->classes), kHeadWeight);
+    if (head->classes < saved.head->classes) {
+      Fail(ErrorCode::kInvalidCheckpoint, "head.classes is ", head->classes, ", but the ", source, "'s \"", kHeadWeight,
+           "\" was trained with ", saved.head->classes, ". A head can only gain classes.");
+    }
     require_same("head.from", Quoted({head->from}), Quoted({saved.head->from}), kHeadWeight);
     if (saved.head->axis) require_same("head.axis", Text(head->axis.value_or(0)), Text(*saved.head->axis), kHeadWeight);
     require_same("head.pool", PoolingText(head->pool), PoolingText(saved.head->pool), kHeadWeight);

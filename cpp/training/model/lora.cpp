@@ -140,7 +140,7 @@ std::optional<size_t> FindSavedModule(const std::vector<LinearLayer>& layers, co
 }
 
 std::vector<LoraLayer> ChooseLoraLayers(const std::vector<LinearLayer>& layers, const LoraOptions& options,
-                                        const std::vector<LoraLayer>& earlier) {
+                                        const NameSet& spared, const std::vector<LoraLayer>& earlier) {
   LoraSettings settings{"", options.rank, options.alpha.value_or(static_cast<double>(options.rank)), options.dropout};
   NameSet trained;
   for (const LoraLayer& layer : earlier) trained.insert(layer.settings.module);
@@ -149,7 +149,8 @@ std::vector<LoraLayer> ChooseLoraLayers(const std::vector<LinearLayer>& layers, 
   for (const LinearLayer& layer : layers) {
     const bool is_trained = trained.contains(layer.module);
     if (layer.standing != Standing::kTarget && !is_trained) continue;
-    bool wanted = options.targets.empty() && (!layer.is_output_projection || is_trained);
+    const bool is_spared = layer.is_output_projection || spared.contains(layer.node.weight);
+    bool wanted = options.targets.empty() && (!is_spared || is_trained);
     for (size_t i = 0; i < matched.size(); ++i) {
       if (Matches(options.targets[i], {layer.module, layer.spelled, layer.node.weight})) wanted = matched[i] = true;
     }
@@ -164,8 +165,9 @@ std::vector<LoraLayer> ChooseLoraLayers(const std::vector<LinearLayer>& layers, 
   }
   if (chosen.empty()) {
     Fail(ErrorCode::kInvalidArgument, "LoRA has nothing to adapt: the model has no linear layer",
-         LoraTargets(layers).empty() ? "."
-                                     : " but its output projection. Name that in lora.targets, or use `trainable`.");
+         LoraTargets(layers).empty()
+             ? "."
+             : " but its output projection or fixed matrices. Name one in lora.targets, or use `trainable`.");
   }
   return chosen;
 }

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "base/text.h"
+#include "formats/hash.h"
 #include "graph/ops.h"
 #include "graph/updates.h"
 #include "training/own_properties.h"
@@ -20,7 +21,8 @@ double EpsilonOf(const OptimizerSpec& optimizer) {
 // torch.optim.Adam, or with `kDecoupled` torch.optim.AdamW, as an AdamCoefficients. "lateDecay" adds epsilon before
 // the bias correction and decays the weights after the update, and "uncorrected" leaves the correction out.
 template <bool kDecoupled>
-std::vector<double> CoefficientsOfAdam(const OptimizerSpec& adam, double rate, int64_t step) {
+std::vector<double> CoefficientsOfAdam(const OptimizerSpec& adam, const UpdateSettings& update) {
+  const auto [rate, weight_decay, step] = update;
   const double beta1 = adam["beta1"];
   const double beta2 = adam["beta2"];
   const bool late = adam["lateDecay"] != 0;
@@ -28,7 +30,7 @@ std::vector<double> CoefficientsOfAdam(const OptimizerSpec& adam, double rate, i
   const double first_correction = corrects ? 1 - std::pow(beta1, static_cast<double>(step)) : 1;
   const double second_correction = corrects ? std::sqrt(1 - std::pow(beta2, static_cast<double>(step))) : 1;
   const bool shrinks = kDecoupled || late;
-  const double kept = shrinks ? 1 - (rate * adam.weight_decay) : 1;
+  const double kept = shrinks ? 1 - (rate * weight_decay) : 1;
   return {beta1,
           1 - beta1,
           beta2,
@@ -36,7 +38,7 @@ std::vector<double> CoefficientsOfAdam(const OptimizerSpec& adam, double rate, i
           kept,
           rate * second_correction / first_correction * (late ? kept : 1),
           EpsilonOf(adam) * (late ? 1 : second_correction),
-          shrinks ? 0 : adam.weight_decay};
+          shrinks ? 0 : weight_decay};
 }
 
 template <bool kDecoupled>
@@ -63,8 +65,10 @@ OptimizerRule Sgd() {
       .default_weight_decay = 0,
       .settings = {{"momentum", 0, Range::kNotNegative}, {"nesterov", 0, Range::kFlag}},
       .moments = [](const OptimizerSpec& sgd) { return MomentLayout{"sgd", sgd["momentum"] != 0 ? 1U : 0U}; },
-      .coefficients = [](const OptimizerSpec& sgd, double rate,
-                         int64_t) { return std::vector{rate, sgd["momentum"], sgd.weight_decay}; },
+      .coefficients =
+          [](const OptimizerSpec& sgd, const UpdateSettings& update) {
+            return std::vector{update.rate, sgd["momentum"], update.weight_decay};
+          },
       .update =
           [](const OptimizerSpec& sgd, const std::vector<Value>& operands) {
             return Build<Op::kSgdUpdate>(Momentum{.nesterov = sgd["nesterov"] != 0}, operands);
@@ -86,8 +90,9 @@ OptimizerRule RmsProp() {
     return rms["centered"] != 0 ? MomentLayout{"rmsprop.centered", 2 + velocities}
                                 : MomentLayout{"rmsprop", 1 + velocities};
   };
-  const auto coefficients = [](const OptimizerSpec& rms, double rate, int64_t /*step*/) {
-    return std::vector{rate, rms["alpha"], 1 - rms["alpha"], EpsilonOf(rms), rms["momentum"], rms.weight_decay};
+  const auto coefficients = [](const OptimizerSpec& rms, const UpdateSettings& update) {
+    return std::vector{update.rate,    rms["alpha"],    1 - rms["alpha"],
+                       EpsilonOf(rms), rms["momentum"], update.weight_decay};
   };
   const auto update = [](const OptimizerSpec& rms, const std::vector<Value>& operands) {
     return UpdateEach(operands, [&](ParameterUpdate& parameter) {
@@ -126,6 +131,12 @@ std::span<const OptimizerRule> OptimizerRules() {
   return rules;
 }
 
+std::vector<double> OptimizerSpec::CoefficientsOf(const std::string& parameter, double rate, int64_t step) const {
+  const auto found = overrides.find(parameter);
+  const Override own = found != overrides.end() ? found->second : Override();
+  return rule->coefficients(*this, {rate * own.rate_scale.value_or(1), own.weight_decay.value_or(weight_decay), step});
+}
+
 std::string OptimizerSpec::Describe() const {
   std::string text = rule->name;
   const auto add = [&](std::string_view name, double value) { text += Text(" ", name, "=", ExactText(value)); };
@@ -137,7 +148,15 @@ std::string OptimizerSpec::Describe() const {
     if (setting.range != Range::kFlag) add(setting.name, value);
     if (setting.range == Range::kFlag && value != 0) text += Text(" ", setting.name);
   }
-  return text;
+  if (ema) add("ema", *ema);
+  // Every parameter's settings would be too long to read.
+  Hasher groups;
+  for (const auto& [name, own] : overrides) {
+    const std::string entry = Text(name, " ", ExactText(own.rate_scale.value_or(1)), " ",
+                                   ExactText(own.weight_decay.value_or(weight_decay)), "\n");
+    groups.Write(std::as_bytes(std::span(entry)));
+  }
+  return overrides.empty() ? text : Text(text, " groups=#", static_cast<uint32_t>(groups.Digest()));
 }
 
 }  // namespace ontrain::training

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <span>
 #include <string>
@@ -23,15 +24,23 @@ struct MomentLayout {
   size_t count;
 };
 
+// What one update of one parameter goes by.
+struct UpdateSettings {
+  double rate = 0;
+  double weight_decay = 0;
+  // The first has 1.
+  int64_t step = 1;
+};
+
 // One kind of optimizer.
 struct OptimizerRule {
   const char* name;
   double default_weight_decay;
   std::vector<Setting> settings;
   MomentLayout (*moments)(const OptimizerSpec& optimizer);
-  // The numbers of a parameter's update, the first of which has `step` 1. They reach the device in a tensor, so that a
-  // new rate or step needs no new plan.
-  std::vector<double> (*coefficients)(const OptimizerSpec& optimizer, double rate, int64_t step);
+  // The numbers of a parameter's update. They reach the device in a tensor, so that a new rate or step needs no new
+  // plan.
+  std::vector<double> (*coefficients)(const OptimizerSpec& optimizer, const UpdateSettings& update);
   // The new weights and moments of all parameters. graph/updates.h has the layout, and helps to write this.
   std::vector<Value> (*update)(const OptimizerSpec& optimizer, const std::vector<Value>& operands);
   // Fails on settings that contradict one another.
@@ -42,8 +51,14 @@ std::span<const OptimizerRule> OptimizerRules();
 
 // An optimizer with its checked settings.
 struct OptimizerSpec {
+  struct Override {
+    std::optional<double> rate_scale;
+    std::optional<double> weight_decay;
+  };
+
   [[nodiscard]] double operator[](const char* setting) const { return settings.at(setting); }
   [[nodiscard]] MomentLayout moments() const { return rule->moments(*this); }
+  [[nodiscard]] std::vector<double> CoefficientsOf(const std::string& parameter, double rate, int64_t step) const;
   // Equal exactly when the settings are. Saved runs hold this text.
   [[nodiscard]] std::string Describe() const;
 
@@ -53,6 +68,9 @@ struct OptimizerSpec {
   double weight_decay = 0;
   std::optional<double> max_grad_norm;
   SettingValues settings;
+  std::optional<double> ema;
+  // What the groups say of each parameter that they match.
+  std::map<std::string, Override> overrides{};
 };
 
 }  // namespace ontrain::training

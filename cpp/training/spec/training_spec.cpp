@@ -7,7 +7,9 @@ namespace ontrain::training {
 
 Feeds TrainingSpec::InputsIn(const Feeds& feeds, const ModelForm& form) const {
   Feeds own = feeds;
-  const Feeds frozen = TakeFrozenFeeds(own);
+  Feeds frozen = TakeFrozenFeeds(own);
+  // One that was computed before the trainable set changed might now cut off a gradient.
+  std::erase_if(frozen, [&](const NamedTensor& feed) { return !Contains(frozen_outputs, feed.name); });
   Feeds complete = form.inputs.Complete(own, other_feeds);
   complete.insert(complete.end(), frozen.begin(), frozen.end());
   return complete;

@@ -15,6 +15,7 @@ namespace {
 constexpr int64_t kFormat = 1;
 constexpr const char* kOptimizerGroup = "group0";
 constexpr const char* kBestGroup = "ontrain.best";
+constexpr const char* kAverageGroup = "ontrain.average";
 // Of one parameter. A file with more is damaged.
 constexpr size_t kMostMoments = 8;
 
@@ -78,10 +79,11 @@ OptimizerGroup WriteMoments(const HostState& state, Properties& properties) {
   return group;
 }
 
-OptimizerGroup WriteBest(const ByName<Tensor>& best) {
-  OptimizerGroup group{kBestGroup, 0, 0, {}};
-  for (const auto& [name, tensor] : best) group.states.push_back({name, {StoredTensor::From("value", tensor)}});
-  return group;
+// Other values of some weights.
+void WriteCopies(const char* group_name, const ByName<Tensor>& copies, Checkpoint& file) {
+  if (copies.empty()) return;
+  OptimizerGroup& group = file.optimizer_groups.emplace_back(OptimizerGroup{group_name, 0, 0, {}});
+  for (const auto& [name, tensor] : copies) group.states.push_back({name, {StoredTensor::From("value", tensor)}});
 }
 
 // In the order of their names. None unless the names tell that order.
@@ -113,6 +115,8 @@ void ReadGroup(const OptimizerGroup& group, const Properties& run_properties, Ho
     if (values.empty()) continue;
     if (group.name == kBestGroup) {
       state.progress.best[entry.parameter] = values[0];
+    } else if (group.name == kAverageGroup) {
+      found->second.average = values[0];
     } else {
       state.optimizer.moments[entry.parameter] = {
           std::move(values), OwnCount(run_properties, "steps." + entry.parameter).value_or(group.step)};
@@ -144,10 +148,12 @@ Checkpoint ToCheckpoint(const HostState& state, const SaveOptions& options) {
   file.properties = state.properties;
   if (weights.complete) SetOwn(file.properties, "format", kFormat);
   weights.added.WriteTo(file.properties);
+  ByName<Tensor> averages;
   for (const auto& [name, tensor] : weights.tensors) {
+    if (tensor.average.has_data()) averages[name] = tensor.average;
     const bool trainable = state.optimizer.record.trainable.contains(name);
     const bool has_best = options.include_optimizer_state && state.progress.best.contains(name);
-    const bool dispensable = !options.include_frozen && !trainable && !has_best;
+    const bool dispensable = !options.include_frozen && !trainable && !has_best && !averages.contains(name);
     if (weights.nominal || (tensor.value.has_data() && !(dispensable && EqualsFile(tensor)))) {
       (trainable ? file.trainable : file.frozen).push_back(StoredTensor::From(name, tensor.value));
     } else if (tensor.file_hash) {
@@ -157,8 +163,10 @@ Checkpoint ToCheckpoint(const HostState& state, const SaveOptions& options) {
   if (options.include_optimizer_state) {
     WriteRun(state.optimizer.record, state.progress, file.properties);
     file.optimizer_groups.push_back(WriteMoments(state, file.properties));
-    if (!state.progress.best.empty()) file.optimizer_groups.push_back(WriteBest(state.progress.best));
+    WriteCopies(kBestGroup, state.progress.best, file);
   }
+  // Also without the optimizer's state, since predictions depend on them.
+  WriteCopies(kAverageGroup, averages, file);
   return file;
 }
 
@@ -176,7 +184,8 @@ HostState FromCheckpoint(Checkpoint checkpoint) {
   if (!checkpoint.sealed) checkpoint.properties.clear();
   ReadRun(checkpoint.properties, state.optimizer.record, state.progress);
   for (const OptimizerGroup& group : checkpoint.optimizer_groups) {
-    if (group.name == kOptimizerGroup || (group.name == kBestGroup && checkpoint.sealed)) {
+    const bool is_ours = group.name == kBestGroup || group.name == kAverageGroup;
+    if (group.name == kOptimizerGroup || (is_ours && checkpoint.sealed)) {
       ReadGroup(group, checkpoint.properties, state);
     }
   }

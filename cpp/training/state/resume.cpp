@@ -48,7 +48,9 @@ void TakeWeights(Weights<Tensor>& own, const Weights<Tensor>& saved) {
     // Layers may be added, and so may a constant that is to be trained from now on.
     if (found == saved.tensors.end() && saved.complete && tensor.required)
       FailOnTensor(name, "is not in the checkpoint");
-    if (found != saved.tensors.end() && !saved.nominal) TakeValue(name, tensor, found->second);
+    if (found == saved.tensors.end() || saved.nominal) continue;
+    TakeValue(name, tensor, found->second);
+    tensor.average = tensor.value.has_data() ? found->second.average : Tensor();
   }
   own.nominal = own.nominal && saved.nominal;
 }
@@ -61,8 +63,14 @@ bool IsOfKind(const OptimizerState<Tensor>& saved, const std::string& kind) {
   });
 }
 
-// A head that has gained classes has zero moments in its new rows, and its first values as their best.
+// A head that has gained classes has zero moments in its new rows, and its first values as their best and their
+// average.
 void GrowToWeights(HostState& state) {
+  for (auto& [name, tensor] : state.weights.tensors) {
+    if (tensor.average.has_data() && IsSmallerHead(name, tensor.average.shape(), tensor.value.shape())) {
+      tensor.average = WithLeadingRows(tensor.value, tensor.average);
+    }
+  }
   for (auto& [name, moments] : state.optimizer.moments) {
     const Shape& shape = state.weights.tensors.at(name).value.shape();
     for (Tensor& moment : moments.tensors) {

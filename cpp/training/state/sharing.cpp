@@ -38,7 +38,10 @@ bool CanShare(const TrainingSpec& spec, const TrainingState& state, const Specs&
 }
 
 HostState DeepCopy(HostState state) {
-  for (auto& [name, tensor] : state.weights.tensors) tensor.value = tensor.value.Clone();
+  for (auto& [name, tensor] : state.weights.tensors) {
+    tensor.value = tensor.value.Clone();
+    if (tensor.average.has_data()) tensor.average = tensor.average.Clone();
+  }
   for (auto& [name, moments] : state.optimizer.moments) {
     for (Tensor& moment : moments.tensors) moment = moment.Clone();
   }
@@ -73,7 +76,8 @@ std::shared_ptr<CheckpointState> JoinState(const std::shared_ptr<const TrainingS
   if (!is_shared) {
     CopySharedWeights(own.weights, given.contents.weights);
     if (given.state) own = Resumed(std::move(own), is_copied ? DeepCopy(given.contents) : given.contents);
-    const std::shared_ptr<backend::Backend>& usual = chosen_backend ? chosen_backend : backend::HostBackend();
+    const std::shared_ptr<backend::Backend> usual =
+        chosen_backend ? chosen_backend : (given.state ? given.state : joined)->contents().backend;
     state.Place(own, given.backend ? given.backend : usual);
   } else if (std::none_of(users.begin(), users.end(),
                           [](const auto& user) { return user->why_no_optimizer.empty(); })) {
@@ -83,11 +87,41 @@ std::shared_ptr<CheckpointState> JoinState(const std::shared_ptr<const TrainingS
   return joined;
 }
 
+backend::Pending<void> ChangeTrainable(TrainingState& state, const Names& trainable, std::function<void()> adopt) {
+  if (state.Users().size() > 1) {
+    Fail(ErrorCode::kInvalidArgument,
+         "What trains cannot be changed while another session shares the state. Release that one first.");
+  }
+  // What was frozen at the best epoch still has the values that it had then.
+  backend::Job job;
+  ByName<backend::Handle> best = state.progress.best;
+  for (const std::string& name : trainable) {
+    if (best.empty() || best.contains(name)) continue;
+    const backend::Handle& value = state.weights.tensors.at(name).value;
+    job.Copy(value, best[name] = state.backend->Allocate(value->type(), value->shape()));
+  }
+  auto finish = [&state, names = decltype(OptimizerRecord::trainable)(trainable.begin(), trainable.end()),
+                 best = std::move(best), adopt = std::move(adopt)](backend::Outcome& outcome) mutable {
+    outcome.ThrowIfFailed();
+    state.progress.best = std::move(best);
+    for (auto& [name, tensor] : state.weights.tensors) {
+      if (!names.contains(name)) tensor.average = nullptr;
+    }
+    std::erase_if(state.optimizer.moments, [&](const auto& entry) { return !names.contains(entry.first); });
+    state.optimizer.current().trainable = std::move(names);
+    state.optimizer.HandOver();
+    adopt();
+  };
+  return {*state.backend, std::move(job), std::move(finish)};
+}
+
 void RestoreState(TrainingState& live, HostState own, TrainingState& saved) {
   if (!saved.Users().empty())
     Fail(ErrorCode::kInvalidArgument, "A state that a session is training cannot be restored from.");
   HostState next = Resumed(std::move(own), saved.Download(TrainingState::Parts::kAll).Finish());
-  next.optimizer.HandOver();
+  // The run may have changed its trainable set, and this session may be about to follow it.
+  if (std::ranges::includes(next.optimizer.current().trainable, next.optimizer.record.trainable))
+    next.optimizer.HandOver();
   live.Place(next, live.backend);
   ++live.revision;
   saved.Place({}, backend::HostBackend());

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 
 #include "backend/backend.h"
@@ -29,5 +30,8 @@ std::shared_ptr<CheckpointState> JoinState(const std::shared_ptr<const TrainingS
 // Resumes `live`, whose downloaded weights are `own`, from `saved`, and empties that: all of it, or nothing. It waits
 // only if `saved` is on a device, which a state that has just been loaded is not.
 void RestoreState(TrainingState& live, HostState own, TrainingState& saved);
+
+// Readies the state of one session for training just these weights, and then calls `adopt`, which must not fail.
+backend::Pending<void> ChangeTrainable(TrainingState& state, const Names& trainable, std::function<void()> adopt);
 
 }  // namespace ontrain::training

@@ -29,6 +29,8 @@ struct StateTensor {
   std::optional<uint64_t> file_hash{};
   // Whether `value` may differ from the model file's.
   bool edited = true;
+  // The moving average of `value`, if the optimizer keeps one. Setting `value` ends it.
+  T average{};
 };
 
 template <typename T>

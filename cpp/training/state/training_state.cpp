@@ -21,8 +21,8 @@ State<To> Converted(const State<From>& from, Parts parts, FunctionRef<To(const F
                .progress = {from.progress.seed, from.progress.passes, from.progress.position, {}},
                .properties = from.properties};
   for (const auto& [name, tensor] : from.weights.tensors) {
-    to.weights.tensors[name] = {convert(tensor.value), tensor.statistic, tensor.required, tensor.file_hash,
-                                tensor.edited};
+    to.weights.tensors[name] = {convert(tensor.value), tensor.statistic, tensor.required,
+                                tensor.file_hash,      tensor.edited,    convert(tensor.average)};
   }
   if (parts == Parts::kWeights) return to;
   for (const auto& [name, moments] : from.optimizer.moments) {
@@ -61,9 +61,9 @@ backend::Pending<HostState> TrainingState::Download(Parts parts) const {
           }};
 }
 
-backend::Pending<Feeds> TrainingState::DownloadWeights(Names names) const {
+backend::Pending<Feeds> TrainingState::DownloadWeights(Names names, bool averaged) const {
   backend::Job job;
-  for (const std::string& name : names) job.Download(weights.tensors.at(name).value);
+  for (const std::string& name : names) job.Download(WeightOf(name, averaged));
   return {*backend, std::move(job), [names = std::move(names)](backend::Outcome& outcome) {
             Feeds tensors;
             for (const std::string& name : names) tensors.push_back({name, outcome.Take(tensors.size())});
@@ -90,6 +90,11 @@ backend::Pending<bool> TrainingState::AllFinite() const {
   const size_t flags = job.DownloadOutput("flags");
   return {*backend, std::move(job),
           [flags](backend::Outcome& outcome) { return *outcome.Take(flags).data<float>() == 0; }};
+}
+
+const Handle& TrainingState::WeightOf(const std::string& name, bool averaged) const {
+  const StateTensor<Handle>& tensor = weights.tensors.at(name);
+  return averaged && tensor.average ? tensor.average : tensor.value;
 }
 
 std::vector<std::shared_ptr<const TrainingSpec>> TrainingState::Users() const {

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <string>
 #include <vector>
 
 #include "backend/backend.h"
@@ -21,10 +22,12 @@ struct TrainingState : State<backend::Handle> {
   // then hold only until training changes them.
   [[nodiscard]] backend::Pending<HostState> Download(Parts parts) const;
   // Likewise, only these weights, which have values.
-  [[nodiscard]] backend::Pending<Feeds> DownloadWeights(Names names) const;
+  [[nodiscard]] backend::Pending<Feeds> DownloadWeights(Names names, bool averaged) const;
   // Over the moments, and every weight that may differ from the model file's.
   [[nodiscard]] backend::Pending<bool> AllFinite() const;
 
+  // With `averaged`, its moving average if it has one.
+  [[nodiscard]] const backend::Handle& WeightOf(const std::string& name, bool averaged) const;
   // The specs of the sessions that are using it.
   [[nodiscard]] std::vector<std::shared_ptr<const TrainingSpec>> Users() const;
 

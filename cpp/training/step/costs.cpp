@@ -70,7 +70,8 @@ MemoryEstimate EstimateMemory(Runner& runner, const Feeds& placeholders) {
   const CompiledPass step = CompileStep(runner, feeds);
 
   MemoryEstimate estimate{.parameter_bytes = WeightBytes(*runner.spec().file, runner.state())};
-  const int64_t copies = 1 + static_cast<int64_t>(runner.spec().optimizer.moments().count);
+  const OptimizerSpec& optimizer = runner.spec().optimizer;
+  const int64_t copies = 1 + static_cast<int64_t>(optimizer.moments().count) + (optimizer.ema ? 1 : 0);
   for (const Slot& slot : step.plan->plan().signature.slots) {
     const int64_t bytes = ByteCount(slot.type, slot.shape);
     if (slot.role == Slot::Role::kFeed) estimate.activation_bytes += bytes;

@@ -7,6 +7,7 @@
 namespace ontrain::training {
 
 backend::Pending<StepResult> EvalStep(Runner& runner, const Feeds& feeds, const Names& outputs);
-backend::Pending<EvaluationSums> Evaluate(Runner& runner, const Feeds& feeds);
+backend::Pending<EvaluationSums> Evaluate(Runner& runner, const Feeds& feeds, const Names& metrics,
+                                          bool current_weights);
 
 }  // namespace ontrain::training

@@ -15,6 +15,8 @@ constexpr const char* kRequiresFinite = "ontrain.requires_finite";
 std::string TermName(size_t term) { return Text("ontrain.loss ", term); }
 std::string ScaleName(size_t term) { return Text("ontrain.scale ", term); }
 
+std::string ObservationName(size_t term, size_t index) { return Text("ontrain.observation ", term, " ", index); }
+
 // Whether to check is an argument, so that Step and TrainStep share their plans.
 Value Checked(Value loss, Value requires_finite) {
   const FiniteCheck check{{"The loss"},
@@ -29,6 +31,10 @@ void AddObjective(const TrainingSpec& spec, const ObjectiveRequest& request, Dra
     draft.Output(TermName(compiled.terms.size()), request.training ? Checked(term.sum, requires_finite) : term.sum);
     if (term.correct) draft.Output(kCorrect, term.correct);
     term.record.has_accuracy = static_cast<bool>(term.correct);
+    for (const auto& [name, value] : term.observations) {
+      draft.Output(ObservationName(compiled.terms.size(), term.record.observed.size()), value);
+      term.record.observed.emplace_back(name);
+    }
     compiled.terms.push_back(std::move(term.record));
   }
 }
@@ -44,18 +50,23 @@ void RequireGradient(const CompiledPass& compiled) {
 
 }  // namespace
 
+void RequireObjective(const TrainingSpec& spec) {
+  if (spec.objective) return;
+  Fail(ErrorCode::kInvalidArgument,
+       "The session has no loss. Create it with `loss`, or use predict, forward and backward.");
+}
+
 Value LossScale(Draft& draft, size_t term) { return draft.Argument(ScaleName(term), DataType::kFloat32, {}); }
 
 LossPass::LossPass(Runner& runner, const ObjectiveRequest& request, bool probed) : runner_(runner) {
   const TrainingSpec& spec = runner.spec();
-  if (!spec.objective) {
-    Fail(ErrorCode::kInvalidArgument,
-         "The session has no loss. Create it with `loss`, or use predict, forward and backward.");
-  }
+  RequireObjective(spec);
   pass_.training = request.training;
   pass_.probed = probed;
   pass_.cached = !request.estimates;
-  pass_.key = PlanKey(request.accuracy ? "loss and accuracy" : "loss").Add(request.outputs);
+  pass_.key = PlanKey(request.accuracy ? "loss and accuracy" : "loss").Add(request.outputs).Add(request.metrics);
+  pass_.current_weights = request.current_weights;
+  spec.objective->RequireMetrics(request.metrics);
   spec.objective->Read(spec, request, pass_);
   compiled_ = runner.Prepare(
       pass_, [&](Draft& draft, CompiledPass& compiled) { AddObjective(spec, request, draft, compiled); });
@@ -91,11 +102,22 @@ std::vector<size_t> LossPass::DownloadTerms(backend::Job& job) const {
 
 size_t LossPass::DownloadCorrect(backend::Job& job) { return job.DownloadOutput(kCorrect); }
 
+std::vector<size_t> LossPass::DownloadObservations(backend::Job& job) const {
+  std::vector<size_t> tickets;
+  for (size_t i = 0; i < targets_.size(); ++i) {
+    for (size_t index = 0; index < compiled_->terms[i].observed.size(); ++index) {
+      tickets.push_back(job.DownloadOutput(ObservationName(i, index)));
+    }
+  }
+  return tickets;
+}
+
 EvaluationSums LossPass::EmptySums() const {
   EvaluationSums sums;
   for (size_t i = 0; i < targets_.size(); ++i) {
     const LossTerm::Record& term = compiled_->terms[i];
     sums.losses.push_back({.count = targets_[i].count, .weight = term.weight, .mean = term.mean});
+    for (const std::string& name : term.observed) sums.observations.push_back({name, {}});
     if (term.has_accuracy && !std::exchange(sums.has_accuracy, true)) sums.counted = targets_[i].predictions;
   }
   return sums;

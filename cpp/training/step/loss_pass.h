@@ -33,7 +33,8 @@ class LossPass {
   // After the forward half has been added to the job. These give tickets.
   std::vector<size_t> DownloadTerms(backend::Job& job) const;
   static size_t DownloadCorrect(backend::Job& job);
-  // The terms' sums and the number of right predictions are left at zero.
+  std::vector<size_t> DownloadObservations(backend::Job& job) const;
+  // The terms' sums and the number of right predictions are left at zero, and the observations without tensors.
   [[nodiscard]] EvaluationSums EmptySums() const;
 
  private:
@@ -42,6 +43,9 @@ class LossPass {
   std::shared_ptr<const CompiledPass> compiled_;
   std::vector<Targets> targets_;
 };
+
+// Fails if the session has no loss.
+void RequireObjective(const TrainingSpec& spec);
 
 // The loss: the sum of the terms with these tickets.
 double SumOfTerms(backend::Outcome& outcome, std::span<const size_t> tickets);

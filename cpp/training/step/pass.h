@@ -23,6 +23,8 @@ struct Pass {
   bool cached = true;
 
   // The plan does not depend on the rest.
+  // Inference takes the weights themselves, not their moving averages.
+  bool current_weights = false;
   // With the seed, the key of a training pass's random numbers.
   int64_t number = 0;
   // For the plan's kArgument slots.

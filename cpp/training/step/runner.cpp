@@ -48,8 +48,9 @@ Run Runner::Bind(const std::shared_ptr<backend::PreparedPlan>& plan, const Pass&
   ForEachSlot(run, Slot::Role::kFeed, [&](const Slot& slot, backend::Handle& tensor) {
     tensor = backend.Adopt(*FindTensor(pass.feeds, slot.name));
   });
-  ForEachSlot(run, Slot::Role::kWeight,
-              [&](const Slot& slot, backend::Handle& tensor) { tensor = state_.weights.tensors.at(slot.name).value; });
+  ForEachSlot(run, Slot::Role::kWeight, [&](const Slot& slot, backend::Handle& tensor) {
+    tensor = state_.WeightOf(slot.name, !pass.training && !pass.current_weights);
+  });
   ForEachSlot(run, Slot::Role::kArgument, [&](const Slot& slot, backend::Handle& tensor) {
     const Tensor* given = FindTensor(pass.arguments, slot.name);
     if (given == nullptr && pass.overlay != nullptr) given = FindTensor(pass.overlay->tensors, slot.name);
@@ -90,6 +91,12 @@ backend::Pending<Feeds> Runner::Infer(Pass pass, const Names& wanted) {
 void Runner::ReleaseArena() {
   arena_ = nullptr;
   ++arena_uses_;
+}
+
+void Runner::Retire() {
+  ReleaseArena();
+  passes_ = decltype(passes_)();
+  updates_ = decltype(updates_)();
 }
 
 Downloads::Downloads(backend::Job& job, const Names& names, std::string_view prefix) {

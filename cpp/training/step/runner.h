@@ -61,6 +61,8 @@ class Runner {
   // After a failure. A large batch whose activations just fitted would otherwise keep the memory that a smaller one
   // needs for its gradients, its moments or its outputs.
   void ReleaseArena();
+  // Frees the plans too.
+  void Retire();
   // Changes whenever what the arena holds may change.
   [[nodiscard]] int64_t arena_uses() const { return arena_uses_; }
 

@@ -64,7 +64,8 @@ backend::Pending<void> Trainer::OptimizerStep() {
   });
 }
 
-backend::Pending<double> Trainer::Step(std::span<const Feeds> batches) {
+backend::Pending<double> Trainer::Step(std::span<const Feeds> batches, double rate_scale) {
+  RequireRange("The scale of the rate", rate_scale, Range::kNotNegative);
   if (batches.empty()) Fail(ErrorCode::kInvalidArgument, "A step needs at least one batch.");
   std::vector<LossPass> passes;
   std::vector<double> totals;
@@ -89,7 +90,7 @@ backend::Pending<double> Trainer::Step(std::span<const Feeds> batches) {
     terms.push_back(pass.DownloadTerms(job));
     accumulation.AddBackward(job, std::move(run));
   }
-  Update update(runner_, state_, accumulation.reached(), job);
+  Update update(runner_, state_, accumulation.reached(), job, rate_scale);
   update.AddTo(job);
   statistics.AddCommit(job);
 

@@ -8,9 +8,10 @@ namespace ontrain::training {
 // One step of the optimizer, on the gradients that there are.
 class Update {
  public:
-  // Allocates the moments that `state` lacks, and has `job` zero them. They go with this object, unless it is
-  // committed.
-  Update(Runner& runner, TrainingState& state, const ByName<backend::Handle>& gradients, backend::Job& job);
+  // Allocates the moments and averages that `state` lacks, and has `job` zero them. They go with this object, unless it
+  // is committed.
+  Update(Runner& runner, TrainingState& state, const ByName<backend::Handle>& gradients, backend::Job& job,
+         double rate_scale = 1);
 
   void AddTo(backend::Job& job) const;
   // Once the job has succeeded. It cannot fail.
@@ -20,6 +21,8 @@ class Update {
   TrainingState* state_;
   // Of each parameter that has a gradient, as they will be.
   ByName<Moments<backend::Handle>> moments_;
+  // Likewise, if the optimizer keeps them.
+  ByName<backend::Handle> averages_;
   // Without a plan if there is no such parameter.
   Run run_;
 };

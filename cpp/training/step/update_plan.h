@@ -7,8 +7,10 @@
 
 namespace ontrain::training {
 
-// The plan's one argument: a row of OptimizerRule::coefficients for each parameter.
+// The plan's arguments: for each parameter a row of OptimizerRule::coefficients and, with `ema`, the share that its new
+// value gets in its average. That average is bound as one more moment.
 inline constexpr const char* kCoefficients = "coefficients";
+inline constexpr const char* kAverageShares = "average shares";
 // KernelTiming::origin of its kernels.
 inline constexpr const char* kOptimizerOrigin = "the optimizer";
 

@@ -3,6 +3,7 @@ import { readFileSync } from "node:fs";
 import type { SessionOptions } from "ontrain";
 import { expect, test } from "vitest";
 
+import { randomFloats } from "../support/index.js";
 import {
   bitsOf,
   CNN,
@@ -56,7 +57,7 @@ test("a function's new batches are not skipped for those of an unfinished run", 
   const batches = (seed: number) => () => [0, 1, 2].map((index) => mlpData(4, seed + index));
   for (const [seed, steps] of [
     [1, [3]],
-    [7, [3, 4, 5]],
+    [7, [1, 2, 3]],
   ] as const) {
     const options = continuing();
     await fitUntil(await open(), 2, batches(1), options);
@@ -106,4 +107,55 @@ test("without it, a function that meets a finished run is warned of", async () =
   const { session, warnings } = await openWarning();
   expect(await stepsOfFit(session, () => [mlpData(4, 2)], options)).toEqual([]);
   expect(warnings).toEqual([expect.stringMatching(/no step.*resume: "continue"/)]);
+});
+
+test("a checkpointState is not discarded for runs that began elsewhere", async () => {
+  const [pretrained, options] = [await open(), continuing()];
+  await pretrained.step(mlpData(4));
+  await (await open()).fit(mlpData(4), options);
+  const session = await open({ checkpointState: await pretrained.checkpointState.toBytes() });
+  await expectFailure(session.fit(mlpData(4), options), "INVALID_ARGUMENT", "did not begin with");
+  expect(await bitsOf(session)).toBe(await bitsOf(pretrained));
+});
+
+test.each([2, 3])(
+  "a function's new data is not judged by the best of a visit that was stopped at step %i",
+  async (last) => {
+    const options = { ...continuing(), epochs: 6, earlyStopping: { patience: 2 } };
+    const create = () => open({ optimizer: { type: "adam", learningRate: 0.01 } });
+    await (
+      await create()
+    ).fit(() => [mlpData(4), mlpData(4)], {
+      ...options,
+      onEpoch: ({ epoch, stop }) => last === 2 && epoch === 0 && stop(),
+      onStep: ({ step, stop }) => step === 3 && stop(),
+    });
+    const hard = { ...mlpData(4, 2), input: randomFloats([4, 20], 2, 30) };
+    const history = await (await create()).fit(() => [hard, hard], options);
+    expect(history).toHaveLength(6);
+    expect(history.at(-1)!.loss).toBeLessThan(history[0]!.loss);
+  },
+);
+
+test("a function gets its steps after a visit that failed in its last callback", async () => {
+  const options = continuing();
+  const onEpoch = () => Promise.reject(new Error("The page is closing"));
+  await expect((await open()).fit(() => [mlpData(4)], { ...options, onEpoch })).rejects.toThrow("closing");
+  expect(await stepsOfFit(await open(), () => [mlpData(4, 2)], options)).toEqual([1]);
+});
+
+test("LoRA settings that are left open, and calls before fit, act as they do on a checkpointState", async () => {
+  const options = continuing();
+  await (await open({ lora: { rank: 2, alpha: 16, dropout: 0.5 } })).fit(mlpData(8), options);
+  const [expected, session] = [
+    await open({ lora: {}, checkpointState: options.checkpoint.location }),
+    await open({ lora: {} }),
+  ];
+  for (const each of [expected, session]) {
+    await each.resetOptimizer();
+    await each.setLearningRate(0.2);
+  }
+  await expected.fit(mlpData(8, 2));
+  await session.fit(mlpData(8, 2), options);
+  expect([await session.getLearningRate(), await bitsOf(session)]).toEqual([0.2, await bitsOf(expected)]);
 });

@@ -165,3 +165,32 @@ test.each<[string, Partial<SessionOptions>, Feeds]>([
   expect(await extended.fit(data, { ...run, epochs: 3 })).toEqual(expected);
   expect(await bitsOf(extended)).toBe(await bitsOf(whole));
 });
+
+/** Trains the backbone too from step 4 to step 6. */
+const unfreezing = (session: TrainingSession, stopAfter = 0): FitOptions => ({
+  onStep({ step, stop }) {
+    if (step === 4) void session.setTrainable(["backbone", "classifier"]);
+    if (step === 6) void session.setTrainable(["classifier"]);
+    if (step === stopAfter) stop();
+  },
+});
+
+test("a backbone that trains for a while gives the results of no cache", () =>
+  expectSameResults(around(plain), mlpData(10), unfreezing));
+
+test.each([4, 5, 7])(
+  "a run that changes what trains resumes to the same bits after step %i, in any session",
+  async (step) => {
+    const [data, options] = [mlpData(10), { epochs: 3, batchSize: 4 }];
+    const whole = await open(around(plain));
+    const history = await whole.fit(data, { ...options, ...unfreezing(whole) });
+    for (const way of ["the same", "a new one", "one from the checkpoint"]) {
+      const [first, checkpoint] = [await open(around(plain)), temporary()];
+      await first.fit(data, { ...options, checkpoint, ...unfreezing(first, step) });
+      const checkpointState = way === "one from the checkpoint" ? checkpoint : undefined;
+      const second = way === "the same" ? first : await open({ ...around(plain), checkpointState }, 2);
+      expect(await second.fit(data, { ...options, checkpoint, ...unfreezing(second) }), way).toEqual(history);
+      expect(await bitsOf(second), way).toBe(await bitsOf(whole));
+    }
+  },
+);

@@ -63,6 +63,15 @@ describe.each([false, true])("with worker: %s", (worker) => {
     expect(await stepsOfFit(session, data, options)).toEqual([3, 4]);
   });
 
+  test.each(["load", "create"])("a %s straight after an abort finds its save", async (way) => {
+    const { session, checkpoint, abort } = await stuckFit();
+    const expected = await session.toBuffer();
+    abort();
+    void session.release();
+    const next = await open({ checkpointState: way === "load" ? await CheckpointState.load(checkpoint) : checkpoint });
+    expect(await next.toBuffer()).toEqual(expected);
+  });
+
   test("abort and shutdown save", async () => {
     const { options, abort, ending } = await stuckFit();
     abort();

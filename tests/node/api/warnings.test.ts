@@ -87,3 +87,9 @@ test.each<[string, Program]>([
   await program(session);
   expect(warnings).toEqual([]);
 });
+
+test("a seed that a checkpoint's random state overrules is warned of", async () => {
+  const checkpointState = await (await open({ seed: 5 })).checkpointState.toBytes({ includeOptimizerState: true });
+  expect((await openWarning({ checkpointState, seed: 5 })).warnings).toEqual([]);
+  expect((await openWarning({ checkpointState, seed: 6 })).warnings).toEqual([expect.stringContaining("seed")]);
+});
