@@ -117,6 +117,16 @@ bool HasOrthonormalColumns(const Matrix& matrix) {
   return columns > 1;
 }
 
+bool HasOneElementInEachColumn(const Matrix& matrix) {
+  for (int64_t index = 0; index < matrix.columns; ++index) {
+    const Line column = matrix.Column(index);
+    int64_t count = 0;
+    for (int64_t i = 0; i < column.size && count < 2; ++i) count += column[i] != 0 ? 1 : 0;
+    if (count != 1) return false;
+  }
+  return matrix.rows > 1 && matrix.columns > 1;
+}
+
 bool IsNearlyWhole(double number, double tolerance) {
   return std::abs(number - std::round(number)) <= tolerance * number;
 }
@@ -158,6 +168,19 @@ bool IsSeries(const Tensor& tensor) {
   return x.size() > 2 && (2 * straight > x.size() - 2 || geometric == x.size() - 2);
 }
 
+bool HasRepeats(const Tensor& tensor) {
+  constexpr size_t kFewestElements = 64;
+  constexpr size_t kLongestPeriod = 24;
+  const std::span<const float> x = tensor.values<float>();
+  for (size_t period = 1; period <= kLongestPeriod && x.size() >= kFewestElements; ++period) {
+    size_t repeats = 0;
+    // Pruning leaves zeros among learned values.
+    for (size_t i = period; i < x.size(); ++i) repeats += x[i] != 0 && x[i] == x[i - period] ? 1 : 0;
+    if (2 * repeats >= x.size()) return true;
+  }
+  return false;
+}
+
 bool IsWindow(const Tensor& tensor) {
   constexpr int64_t kFewestTaps = 8;
   const Line line{tensor.data<float>(), 1, tensor.size()};
@@ -185,6 +208,11 @@ bool HasSymmetricFilters(const Tensor& tensor) {
     if (!mirrors(taps - 1) && !mirrors(taps)) return false;
   }
   return true;
+}
+
+bool IsSelection(const Tensor& tensor) {
+  if (tensor.rank() != 2 || (tensor.shape()[0] == tensor.shape()[1] && IsMask(tensor))) return false;
+  return HoldsEitherWay(tensor, HasOneElementInEachColumn);
 }
 
 bool IsOrthonormal(const Tensor& tensor) { return HoldsEitherWay(tensor, HasOrthonormalColumns); }

@@ -13,6 +13,8 @@ bool IsMask(const Tensor& tensor);
 bool HasRoundValues(const Tensor& tensor);
 // Round values, stretches of a ramp, or any long run in one direction: positions, grids, anchors, slopes.
 bool IsSeries(const Tensor& tensor);
+// Most elements come again a few places on, as a detector's anchor boxes do.
+bool HasRepeats(const Tensor& tensor);
 // A symmetric bump, such as a Hann window.
 bool IsWindow(const Tensor& tensor);
 // Sines and cosines of several frequencies: a Fourier or cosine basis, with any window, or a table of positions.
@@ -22,6 +24,8 @@ bool IsFilterbank(const Tensor& tensor);
 
 // Long filters that are each their own mirror image, or its negative, as those of signal processing are.
 bool HasSymmetricFilters(const Tensor& tensor);
+// A matrix each of whose outputs is one input times a number. The identity does not count.
+bool IsSelection(const Tensor& tensor);
 // The rows or the columns are orthonormal.
 bool IsOrthonormal(const Tensor& tensor);
 

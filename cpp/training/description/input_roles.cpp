@@ -299,6 +299,20 @@ ModelInputs DescribeInputs(const Survey& survey, const InputChoices& choices) {
   return {std::move(inputs), std::move(cache)};
 }
 
+std::string DoubtOfBatchAxis(const Survey& survey, const ModelInputs& inputs, const InputChoices& choices) {
+  const Input* lead = inputs.Lead();
+  if (lead == nullptr || inputs.FixedBatchSize() || (choices.contains(lead->name) && choices.at(lead->name).batch_axis))
+    return "";
+  for (const Input& state : inputs.all()) {
+    if (state.has_default || !HasBatchSecond(survey, state) || FirstFreeAxis(state.dims)) continue;
+    return Text("fit and evaluate take axis ", lead->batch_axis.value_or(0), " of \"", lead->name,
+                "\" for the batch, but the ", "recurrent state \"", state.name,
+                "\" has a fixed size, so that axis may be time. To keep the data whole, set ",
+                "batchAxis: null in `inputs`, for that input and for the target.");
+  }
+  return "";
+}
+
 std::optional<int> BatchAxisOfTarget(const onnx::Graph& graph, const ModelInputs& inputs, const std::string& output,
                                      std::optional<int64_t> chosen) {
   const auto declared = std::find_if(graph.outputs.begin(), graph.outputs.end(),

@@ -1,11 +1,25 @@
 #include "training/description/survey.h"
 
 #include <algorithm>
+#include <ranges>
 
 #include "lowering/traits.h"
 #include "onnx/inline_functions.h"
 
 namespace ontrain::training {
+namespace {
+
+// Some files give facts about themselves, such as a version number, as outputs.
+bool IsStoredOutput(const onnx::Graph& graph, std::string name) {
+  for (const onnx::Node& node : std::views::reverse(graph.nodes)) {
+    if (!Contains(node.outputs, name)) continue;
+    if (node.op_type != "Identity") return node.op_type == "Constant";
+    name = InputOf(node, 0);
+  }
+  return std::ranges::find(graph.initializers, name, &StoredTensor::name) != graph.initializers.end();
+}
+
+}  // namespace
 namespace {
 
 using lowering::Kind;
@@ -90,8 +104,9 @@ bool IsProduct(const onnx::Node& node) {
 }
 
 const std::string& MainOutput(const onnx::Graph& graph) {
-  const auto scores = std::find_if(graph.outputs.begin(), graph.outputs.end(), [](const onnx::ValueInfo& output) {
-    return output.type == StoredType::kUndefined || CoreTypeOf(output.type) == DataType::kFloat32;
+  const auto scores = std::find_if(graph.outputs.begin(), graph.outputs.end(), [&](const onnx::ValueInfo& output) {
+    const bool is_float = output.type == StoredType::kUndefined || CoreTypeOf(output.type) == DataType::kFloat32;
+    return is_float && (graph.outputs.size() == 1 || !IsStoredOutput(graph, output.name));
   });
   return (scores != graph.outputs.end() ? *scores : graph.outputs[0]).name;
 }

@@ -45,7 +45,7 @@ class Survey {
 
 bool IsProduct(const onnx::Node& node);
 
-// The output that losses score and heads replace by default: the first that is not known to hold labels.
+// The output that losses score and heads replace by default: the first that is not known to hold labels or a constant.
 const std::string& MainOutput(const onnx::Graph& graph);
 
 }  // namespace ontrain::training

@@ -65,6 +65,13 @@ Verdict JudgeLayerTensor(const Candidate& tensor) {
   if (place.is_vector && place.before != nullptr && place.before->op_type == "Softmax" && IsSeries(data)) {
     return Constant("it holds the values of the bins that a softmax weighs");
   }
+  // A learned layer is seldom so sparse, and seldom meets another with no activation between them.
+  const bool meets_layer = Contains(place.next_operators, "MatMul") || Contains(place.next_operators, "Gemm") ||
+                           (place.before != nullptr && IsOneOf(place.before->op_type, "MatMul Gemm Add"));
+  if (place.op() == "MatMul" && meets_layer && !Contains(place.next_operators, "Add") &&
+      !stored.name.ends_with("weight") && IsSelection(data)) {
+    return Constant("it only scales or selects features", !name.is_made_up());
+  }
   // An orthogonal start for a layer without a bias looks the same.
   const bool is_centered = place.before != nullptr && place.before->op_type == "Sub";
   if (name.origin != Origin::kParameter && place.op() == "MatMul" && is_centered && IsOrthonormal(data) &&
@@ -89,6 +96,12 @@ Verdict JudgeOperand(const Candidate& tensor) {
   if (IsMask(data) && (name.is_made_up() || !place.is_vector || !name.learned)) return Constant("it is a mask");
   const bool is_long_operand = place.adjusted != nullptr && data.size() > 3 && name.origin == Origin::kAuthor;
   if ((name.is_made_up() || is_long_operand) && IsSeries(data)) return Constant("it is a ramp, a grid or a series");
+  if (name.is_made_up() && place.adjusted != nullptr && !place.is_vector && HasRepeats(data)) {
+    return Constant("it repeats its values, as anchor boxes do");
+  }
+  if (place.op() == "Sub" && place.before == nullptr && !place.is_vector && Contains(place.next_operators, "Conv")) {
+    return Constant("it is an image that is subtracted from the input");
+  }
   if (IsWindow(data)) return Constant("it is a window function");
   const bool divides = IsOneOf(place.op(), "Sub Div Pow") && place.consumers[0].input == 1;
   if (divides && name.is_made_up()) return Constant("it is subtracted from the data, or divides it");

@@ -127,6 +127,10 @@ void BlueprintBuilder::SetModels(const std::shared_ptr<const onnx::Model>& train
   }
   spec.description.targets = DescribeTargets(*training, spec.training.inputs, losses_, input_choices_);
   CheckInputChoices();
+  if (std::string doubt = DoubtOfBatchAxis(survey, spec.training.inputs, input_choices_);
+      spec.objective && !doubt.empty()) {
+    spec.description.warnings.push_back(std::move(doubt));
+  }
   spec.inference.listed_outputs = spec.inference.predictions;
   const NameSet unneeded = InputsOfOwnLosses(spec.inference);
   std::erase_if(spec.inference.listed_inputs, [&](const std::string& name) { return unneeded.contains(name); });

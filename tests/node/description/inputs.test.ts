@@ -36,6 +36,20 @@ describe("the batch axis", () => {
     );
   });
 
+  test("is doubted where it may be the time of a recurrent layer, and can be done without", async () => {
+    const nodes = [node("Unsqueeze", ["frames", "one"], "x"), ...lstm];
+    const model = modelOf(nodes, stored, { inputs: { frames: ["t", 2], h: [1, 1, 3], c: [1, 1, 3] } });
+    expect((await quietly(model)).description.warnings).toEqual([expect.stringMatching(/"frames".*may be time/)]);
+    const session = await quietly(model, { inputs: { frames: { batchAxis: null }, labels: { batchAxis: null } } });
+    const sequence = { frames: randomFloats([40, 2]), h: randomFloats([1, 1, 3]), c: randomFloats([1, 1, 3]) };
+    const targets = randomFloats([40, 1, 3], 2);
+    expect(session.description.warnings).toEqual([]);
+    expectClose(
+      (await session.evaluate({ ...sequence, labels: targets })).loss,
+      meanSquare(named(await runInOrt(model, sequence), "y"), targets),
+    );
+  });
+
   test("can be given where the file does not name it, also with a fixed batch size", async () => {
     const expected = meanSquare(named(await runInOrt(timeMajor("n", FLOAT), feeds), "y"), labels);
     const model = timeMajor(2, FLOAT);

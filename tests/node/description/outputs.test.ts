@@ -4,7 +4,7 @@ import { describe, expect, test } from "vitest";
 import { expectFailure } from "../api/support.js";
 import { expectClose, floats, int64s, named, node, type NodeSpec, randomFloats, runInOrt } from "../support/index.js";
 import { type Tensors, toNumbers } from "../support/index.js";
-import { dense, denseWeights, FLOAT, modelOf, quietly } from "./support.js";
+import { dense, denseWeights, FLOAT, modelOf, quietly, trained } from "./support.js";
 
 const x = randomFloats([4, 4], 9);
 const numbers: Tensors = {
@@ -235,4 +235,36 @@ describe("a head", () => {
     const again = await quietly(model, { checkpointState: await told.checkpointState.toBytes() });
     expect(again.description).toMatchObject({ head: { from: "y", pool: "mean", features: 3, axis: -1 }, warnings: [] });
   });
+});
+
+describe("an output that is a constant", () => {
+  const version = [node("Identity", ["val_3"], "version"), dense("fc", "x", "scores")];
+  const stored = { val_3: floats([3]), ...denseWeights("fc", 4, 3) };
+
+  test("is not the one that is scored", async () => {
+    const session = await quietly(modelOf(version, stored, { outputs: { version: FLOAT, scores: FLOAT } }));
+    expect(session.description.losses[0]!.output).toBe("scores");
+  });
+
+  test("is warned of if the others are sampled", async () => {
+    const nodes = [...version, node("Multinomial", ["scores"], "action")];
+    const session = await quietly(modelOf(nodes, stored, { outputs: { version: FLOAT, action: { type: "int32" } } }));
+    expect(session.description.warnings).toEqual([expect.stringMatching(/Nothing will train.*`output`/)]);
+  });
+});
+
+test("LoRA leaves out a classifier whose softmax is spelled out", async () => {
+  const nodes = [
+    dense("in", "x", "h"),
+    node("Relu", ["h"], "t"),
+    dense("fc", "t", "z"),
+    node("Exp", ["z"], "e"),
+    node("ReduceSum", ["e", "last"], "sum"),
+    node("Div", ["e", "sum"], "y"),
+  ];
+  const session = await quietly(
+    modelOf(nodes, { ...denseWeights("in", 4, 8), ...denseWeights("fc", 8, 3), last: int64s([-1]) }),
+    { lora: {} },
+  );
+  expect(trained(session)).toEqual(["in.lora_A.weight", "in.lora_B.weight"]);
 });

@@ -66,6 +66,44 @@ describe("fixed constants do not train", () => {
     },
   );
 
+  test("a matrix that scales the inputs, and one that selects outputs, which LoRA passes over too", async () => {
+    const nodes = [
+      node("MatMul", ["x", "val_1"], "scaled"),
+      dense("in", "scaled", "h"),
+      node("Tanh", ["h"], "t"),
+      dense("fc", "t", "z"),
+      node("MatMul", ["z", "picker"], "y"),
+    ];
+    const fixed = {
+      val_1: table(4, 4, (i, j) => (i === j ? 0.37 + i * i : 0)),
+      picker: table(3, 2, (i, j) => Number(i === 2 * j)),
+    };
+    const model = modelOf(nodes, { ...layers(8), ...fixed });
+    const session = await quietly(model);
+    expect(trained(session)).toEqual(["in.weight", "in.bias", ...FC]);
+    expect(session.description.warnings).toEqual([expect.stringMatching(/^"picker" may have been learned/)]);
+    expect(trained(await quietly(model, { lora: {} }))).toEqual(
+      ["in", "fc"].flatMap((name) => [`${name}.lora_A.weight`, `${name}.lora_B.weight`]),
+    );
+  });
+
+  test("anchor boxes, unlike a learned table in their place", async () => {
+    const nodes = [dense("fc", "x", "z"), node("Unsqueeze", ["z", "one"], "boxes"), node("Mul", ["boxes", "412"], "y")];
+    const anchors = table(60, 3, (box, side) => [0.031, 0.052, 0.074][box % 3]! * (1 + side / 7));
+    for (const [sizes, learned] of [
+      [anchors, FC],
+      [randomFloats([60, 3]), ["412", ...FC]],
+    ] as const) {
+      expect(trained(await quietly(modelOf(nodes, { ...fc, one: int64s([1]), 412: sizes })))).toEqual(learned);
+    }
+  });
+
+  test("a mean image", async () => {
+    const nodes = [node("Sub", ["x", "offsets"], "centred"), node("Conv", ["centred", "conv.weight"], "y")];
+    const stored = { offsets: randomFloats([2, 5, 5]), "conv.weight": randomFloats([3, 2, 3, 3], 2) };
+    expect(trained(await quietly(modelOf(nodes, stored, { inputs: { x: ["n", 2, 5, 5] } })))).toEqual(["conv.weight"]);
+  });
+
   const normalised = [
     node("Mul", ["x", "a"], "scaled"),
     node("Add", ["scaled", "b1"], "centred"),
