@@ -311,7 +311,14 @@ export class TrainingSession implements AsyncDisposable {
   /** A copy of the current LoRA weights, and of a new head. */
   exportAdapter(): Promise<LoraAdapter> {
     return LoraAdapter.of(this.#parts.context.runtime, (adapter) =>
-      this.#run((runtime, id) => runtime.call("exportAdapter", id, adapter)),
+      this.#run(async (runtime, id) => {
+        await runtime.call("exportAdapter", id, adapter);
+        if (!(await runtime.call("hasChangedFileWeights", id))) return;
+        this.#parts.described.warn(
+          "The model's own weights have been trained or set too, and an adapter does not hold those. " +
+            "To keep them, save a checkpoint or export the model.",
+        );
+      }),
     );
   }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <limits>
 #include <map>
 #include <numeric>
 #include <span>
@@ -171,7 +172,9 @@ MetricValue Perplexity(const Feeds& observations) {
   const auto count =
       std::ranges::count_if(Table(observations, kTrueLabels).cells, [](float label) { return label >= 0; });
   if (count == 0) return {};
-  return {.value = std::exp(std::accumulate(sums.begin(), sums.end(), 0.0) / static_cast<double>(count))};
+  const double mean = std::accumulate(sums.begin(), sums.end(), 0.0) / static_cast<double>(count);
+  // Saved runs hold it as JSON, which has no infinity.
+  return {.value = std::min(std::exp(mean), std::numeric_limits<double>::max())};
 }
 
 MetricValue MeanAbsoluteError(const Feeds& observations) {

@@ -9,27 +9,21 @@
 #include "formats/onnx_io.h"
 #include "training/export.h"
 #include "training/flat_buffer.h"
-#include "training/front_ends/blueprint.h"
 #include "training/front_ends/choose_trainable.h"
-#include "training/front_ends/model_roles.h"
-#include "training/front_ends/remake.h"
 #include "training/generation/decoding.h"
 #include "training/model/names.h"
+#include "training/session_parts.h"
 #include "training/spec/fingerprints.h"
 #include "training/spec/frozen_part.h"
-#include "training/spec/overlays.h"
 #include "training/state/sharing.h"
 #include "training/step/costs.h"
 #include "training/step/evaluation.h"
 #include "training/step/loss_pass.h"
-#include "training/step/split_pass.h"
-#include "training/step/trainer.h"
 
 namespace ontrain {
 namespace {
 
 using backend::Pending;
-using training::Blueprint;
 using training::HostState;
 using training::OptimizerRecord;
 using training::Range;
@@ -70,148 +64,7 @@ T FinishStep(Pending<T> step, TrainingSession& session, std::span<const Feeds> b
   }
 }
 
-Blueprint FromModel(onnx::Model model, TrainingOptions options, const HostState& saved) {
-  if (training::RoleOf(model) != training::ModelRole::kEval) {
-    Fail(ErrorCode::kInvalidModel,
-         "The model is one of ONNX Runtime's training artifacts, not a plain model. Give them as ",
-         "`checkpointState`, `trainModel`, `evalModel` and `optimizerModel`.");
-  }
-  const auto front_end = options.given ? training::FromGivenSetup : training::FromPlainModel;
-  return front_end(std::move(model), std::move(options), saved);
-}
-
 }  // namespace
-
-struct TrainingSession::Parts {
-  Parts(Blueprint blueprint, const training::GivenState& given)
-      : spec(std::make_shared<const training::TrainingSpec>(std::move(blueprint.spec))),
-        checkpoint_state(training::JoinState(spec, std::move(blueprint.state), given)),
-        candidates(std::move(blueprint.candidates)) {}
-  // Takes the place of an earlier spec's parts, on a state that has been made for the new one.
-  Parts(std::shared_ptr<const training::TrainingSpec> remade, const Parts& earlier)
-      : spec(std::move(remade)),
-        checkpoint_state(earlier.checkpoint_state),
-        candidates(earlier.candidates),
-        remaker(earlier.remaker) {}
-
-  // The front end and the joining read the given state, which may have to come from a device first.
-  static Pending<std::unique_ptr<Parts>> Begin(const std::shared_ptr<CheckpointState>& given,
-                                               const std::shared_ptr<backend::Backend>& backend,
-                                               std::function<Blueprint(const HostState&)> front_end) {
-    Pending<HostState> saved = given ? given->contents().Download(TrainingState::Parts::kAll)
-                                     : Pending<HostState>([](backend::Outcome&) { return HostState(); });
-    return std::move(saved).Then([given, backend, front_end = std::move(front_end)](HostState contents) {
-      Blueprint blueprint = front_end(contents);
-      return std::make_unique<Parts>(std::move(blueprint), training::GivenState{given, std::move(contents), backend});
-    });
-  }
-  // The files are held by pointer, since a copy of the function would share their tensors and so have them cloned.
-  static Pending<std::unique_ptr<Parts>> Begin(onnx::Model model, TrainingOptions options) {
-    const std::shared_ptr<CheckpointState> given = options.checkpoint_state;
-    const std::shared_ptr<backend::Backend> backend = std::move(options.backend);
-    const auto remaker = options.given ? nullptr : std::make_shared<training::Remaker>(options);
-    auto front_end = [file = std::make_shared<onnx::Model>(std::move(model)), options = std::move(options)](
-                         const HostState& saved) { return FromModel(std::move(*file), options, saved); };
-    return Begin(given, backend, std::move(front_end)).Then([remaker](std::unique_ptr<Parts> parts) {
-      if (remaker) remaker->ForgetPredicates();
-      parts->remaker = remaker;
-      return parts;
-    });
-  }
-  static Pending<std::unique_ptr<Parts>> Begin(Artifacts artifacts) {
-    const std::shared_ptr<CheckpointState> given = artifacts.checkpoint_state;
-    const std::shared_ptr<backend::Backend> backend = std::move(artifacts.backend);
-    return Begin(given, backend, [files = std::make_shared<Artifacts>(std::move(artifacts))](const HostState& saved) {
-      return training::FromArtifacts(std::move(*files), saved);
-    });
-  }
-  static std::shared_ptr<TrainingSession> IntoSession(std::unique_ptr<Parts> parts) {
-    return std::shared_ptr<TrainingSession>(new TrainingSession(std::move(parts)));
-  }
-
-  // As RestoreRun, or without a `run` as Restore. It replaces `parts` if `saved` was made with other decisions.
-  static Names Resume(std::unique_ptr<Parts>& parts, HostState own, TrainingState& saved, const Fingerprints* run);
-
-  // Once the state has been made for `successor`. It cannot fail.
-  static void Replace(std::unique_ptr<Parts>& parts, std::unique_ptr<Parts> successor);
-
-  void RequireWeights() const { training::RequireValues(state.weights.nominal); }
-  void RequireInference() const {
-    if (!spec->why_no_inference.empty()) Fail(ErrorCode::kInvalidArgument, spec->why_no_inference);
-    RequireWeights();
-  }
-  void RequireOptimizer() const {
-    if (!spec->why_no_optimizer.empty()) Fail(ErrorCode::kInvalidArgument, spec->why_no_optimizer);
-  }
-
-  [[nodiscard]] const training::TrainableCandidates& Candidates() const {
-    if (!candidates)
-      Fail(ErrorCode::kInvalidArgument, "The training artifacts decide what trains, so it cannot be changed.");
-    return *candidates;
-  }
-
-  // For a call that runs the model. It may run out of memory while it is put together, as well as on the device.
-  template <typename Begin>
-  auto FreeingArenaOnFailure(const Begin& begin) {
-    try {
-      return begin();
-    } catch (...) {
-      runner.ReleaseArena();
-      throw;
-    }
-  }
-
-  std::shared_ptr<const training::TrainingSpec> spec;
-  std::shared_ptr<CheckpointState> checkpoint_state;
-  TrainingState& state = checkpoint_state->contents();
-  training::Runner runner{*spec, state};
-  training::Trainer trainer{runner};
-  training::SplitPass split_pass{trainer};
-  training::Overlays overlays{*spec};
-  // Sampling has random numbers of its own, so that it does not change how training goes on.
-  uint64_t generations = 0;
-  // Both null for a model that came with its set-up, and the second once the trainable set has been changed.
-  std::shared_ptr<const training::TrainableCandidates> candidates;
-  std::shared_ptr<const training::Remaker> remaker;
-  // Those that these replaced. A Generation may still refer to them.
-  std::unique_ptr<Parts> replaced;
-};
-
-Names TrainingSession::Parts::Resume(std::unique_ptr<Parts>& parts, HostState own, TrainingState& saved,
-                                     const Fingerprints* run) {
-  TrainingState& state = parts->state;
-  const auto differences_from = [&](const training::TrainingSpec& spec) {
-    return run != nullptr ? training::Differences(*run, training::FingerprintsOf(spec)) : Names();
-  };
-  Names differences = differences_from(*parts->spec);
-  const HostState theirs = saved.Download(TrainingState::Parts::kWeights).Finish();
-  std::unique_ptr<Parts> remade;
-  if (parts->remaker && theirs.weights.complete && state.Users().size() == 1 &&
-      (!differences.empty() || !training::AreDecidedAlike(own.weights, theirs.weights))) {
-    std::optional<Blueprint> blueprint = parts->remaker->Remake(*parts->spec, own, theirs, run != nullptr);
-    if (blueprint && differences_from(blueprint->spec).empty()) {
-      remade =
-          std::make_unique<Parts>(std::make_shared<const training::TrainingSpec>(std::move(blueprint->spec)), *parts);
-      remade->candidates = std::move(blueprint->candidates);
-      own = std::move(blueprint->state);
-    }
-  }
-  if (!remade && !differences.empty()) return differences;
-
-  training::RestoreState(state, std::move(own), saved);
-  parts->trainer.gradients().ResetLazily();
-  if (remade) Replace(parts, std::move(remade));
-  return {};
-}
-
-void TrainingSession::Parts::Replace(std::unique_ptr<Parts>& parts, std::unique_ptr<Parts> successor) {
-  std::ranges::replace_if(parts->state.users, [](const auto& user) { return !user.expired(); }, successor->spec);
-  parts->runner.Retire();
-  parts->trainer.gradients() = {};
-  successor->generations = parts->generations;
-  successor->replaced = std::move(parts);
-  parts = std::move(successor);
-}
 
 TrainingSession::TrainingSession(std::unique_ptr<Parts> parts) : parts_(std::move(parts)) {}
 

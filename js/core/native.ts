@@ -116,6 +116,7 @@ export interface NativeSession extends NativeObject {
   ): PendingCall<Named<Tensor>>;
   startGeneration(prompt: number[], options: NativeGenerateOptions): NativeGeneration;
   exportAdapter(): PendingCall<NativeAdapter>;
+  hasChangedFileWeights(): boolean;
   forward(feeds: Named<Tensor>, aside: boolean): PendingCall<Named<Tensor>>;
   backward(outputGradients: Named<Tensor>, inputs: string[]): PendingCall<Named<Tensor>>;
   optimizerStep(): PendingCall<void>;

@@ -84,6 +84,7 @@ export function sessionMethods(module: NativeModule, objects: Objects, devices: 
     makeRoomToRestore: forward("makeRoomToRestore"),
     requireMetrics: forward("requireMetrics"),
     choose: forward("choose"),
+    hasChangedFileWeights: forward("hasChangedFileWeights"),
 
     metrics: (names: string[], observations: Named<Tensor>) => module.TrainingSession.metrics(names, observations),
 

@@ -8,7 +8,7 @@ import type { FitSession } from "./fit-session.js";
 import { checkJob, type FitJob, prepareData } from "./job.js";
 import { hasWorkLeft, Loop } from "./loop.js";
 import { describeSchedule } from "./rates.js";
-import { findRun } from "./resume.js";
+import { findRun, type Search } from "./resume.js";
 import { beginning, bestEpoch, type LoopSettings, type Run, type RunSettings } from "./run.js";
 import { afterStoppingFits } from "./running.js";
 import { setTrainable } from "./trainable.js";
@@ -57,8 +57,33 @@ function reopen(run: Run, { epochs, maxSteps }: FitJob["options"]): void {
  * nor judge it by the old data's best.
  */
 function isLeftForNewData(run: Run, { dataset, options }: FitJob): boolean {
-  if (options.checkpoint?.resume !== "continue" || dataset.rows !== undefined || run.current.steps > 0) return false;
+  if (options.checkpoint?.resume !== "continue" || dataset.rows !== undefined) return false;
+  if (run.current.steps > 0) return run.step >= options.maxSteps;
   return options.earlyStopping !== undefined || !hasWorkLeft(run, options, undefined);
+}
+
+/** The saved run that this fit goes on with, if there is one. The session is left at its position. */
+async function takeUpSaved(
+  session: FitSession,
+  job: FitJob,
+  runtime: Runtime,
+  search: Search,
+): Promise<Run | undefined> {
+  const { handle, provenance } = session;
+  const setUp = session.setUp.splice(0);
+  const { origin } = provenance;
+  const run = await findRun(session, runtime, search);
+  if (run) reopen(run, job.options);
+  if (run && !isLeftForNewData(run, job)) {
+    if (run.trainable) await setTrainable(session, runtime, run.trainable.parameters);
+    return run;
+  }
+  if (run && !hasWorkLeft(run, job.options, bestEpoch(run))) {
+    await provenance.forFit(() => runtime.call("restoreBestWeights", handle.id));
+  }
+  // A new run builds on the checkpoint as if that had been given before these calls.
+  for (const call of provenance.origin === origin ? [] : setUp) await call(runtime, handle.id);
+  return undefined;
 }
 
 /** Takes up the saved run or starts one, and readies the session for its next step. */
@@ -70,21 +95,9 @@ async function begin(session: FitSession, job: FitJob, runtime: Runtime, stopped
   const ofTheLoop = await loopSettingsOf(job);
   // Restoring a checkpoint may change the fingerprints.
   const settings = async (): Promise<RunSettings> => ({ ...(await runtime.call("fingerprints", id)), ...ofTheLoop });
-  const setUp = session.setUp.splice(0);
-  let undone: typeof setUp = [];
-  const onRestored = (): void => void (undone = setUp);
-  let found = checkpoint?.resume
-    ? await findRun(session, runtime, { checkpoint, settings, stopped, onRestored })
+  const found = checkpoint?.resume
+    ? await takeUpSaved(session, job, runtime, { checkpoint, settings, stopped })
     : undefined;
-  if (found) reopen(found, options);
-  if (found && isLeftForNewData(found, job)) {
-    if (!hasWorkLeft(found, options, bestEpoch(found)))
-      await provenance.forFit(() => runtime.call("restoreBestWeights", id));
-    found = undefined;
-  }
-  // A new run builds on the checkpoint as if that had been given before these calls.
-  for (const call of found ? [] : undone) await call(runtime, id);
-  if (found?.trainable) await setTrainable(session, runtime, found.trainable.parameters);
   if (found && !hasWorkLeft(found, options, bestEpoch(found))) {
     if (job.dataset.rows === undefined) {
       session.described.warn(

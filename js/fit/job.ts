@@ -21,7 +21,8 @@ function holdOut({ described }: FitSession, data: Dataset, share: number): [Data
     throw invalid("A share of a function's batches cannot be held out. Give validation as data of its own.");
   }
   const unit = described.info.fixedBatchSize ?? 1;
-  const count = Math.ceil((data.rows * share) / unit) * unit;
+  // In floating point, 7% of 100 is a little more than 7.
+  const count = Math.ceil((data.rows * share * (1 - 1e-12)) / unit) * unit;
   if (count < data.rows) return data.split(count);
   throw invalid(`validation: ${String(share)} would leave none of the ${String(data.rows)} rows to train on.`);
 }

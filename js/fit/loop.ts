@@ -54,7 +54,11 @@ export class Loop {
     const run = this.#run;
     const { schedule } = this.#job.options;
     this.#rates = schedule && new Rates(schedule, run);
-    if (schedule && run.step === 0) run.length = this.#totalSteps();
+    if (this.#rates?.neverPeaks(this.#length())) {
+      this.#session.described.warn(
+        `The warm-up takes all ${String(this.#length())} steps of the run, so the rate never peaks.`,
+      );
+    }
     this.#best = bestEpoch(run);
     this.#saved.progress = progressOf(run);
   }
@@ -75,7 +79,7 @@ export class Loop {
         if (run.step >= options.maxSteps || (await this.#trainEpoch())) await this.#endEpoch();
       }
       stopped.throwIfAborted();
-      if (this.#hasWorkLeft() && !run.settings.restoreBest) await this.#save();
+      if (this.#hasWorkLeft()) await this.#pause();
       else if (!run.finished) await this.#finish();
     } catch (error) {
       await this.#saveAfter(error);
@@ -165,7 +169,7 @@ export class Loop {
     const samples = group.reduce((sum, batch) => sum + rows.count(batch), 0);
     const pieces = group.flatMap((batch) => rows.split(batch));
     const { loss, learningRate } = await this.#advance(async (runtime, id) => {
-      const result = await sendStep(runtime, id, pieces, true, this.#rates?.scale());
+      const result = await sendStep(runtime, id, pieces, true, this.#rates?.scale(this.#length()));
       run.step++;
       run.current.steps++;
       if (!result.isEmpty) run.current.samples += samples;
@@ -181,12 +185,19 @@ export class Loop {
     return { ...event, totalSteps, secondsLeft: (totalSteps - run.step) * secondsPerStep };
   }
 
-  #totalSteps(): number | undefined {
+  /** The steps of the whole run, as far as they are known. Those of an epoch can change with what trains. */
+  #length(stepsInEpoch = this.#data.stepsInEpoch ?? Infinity): number {
     const { epochs, maxSteps } = this.#job.options;
     const { step, current, history } = this.#run;
-    const inEpoch =
-      this.#data.stepsInEpoch ?? (history.length > 0 ? (step - current.steps) / history.length : Infinity);
-    const total = Math.max(step, Math.min(Math.round(inEpoch * epochs), maxSteps));
+    const ahead = history.length < epochs ? stepsInEpoch * (epochs - history.length) : 0;
+    return Math.max(step, Math.min(Math.round(step - current.steps + ahead), maxSteps));
+  }
+
+  /** With a function's batches, an estimate by the finished epochs. */
+  #totalSteps(): number | undefined {
+    const { step, current, history } = this.#run;
+    const isEstimated = this.#data.stepsInEpoch === undefined && history.length > 0;
+    const total = isEstimated ? this.#length((step - current.steps) / history.length) : this.#length();
     return total < Infinity ? total : undefined;
   }
 
@@ -209,7 +220,8 @@ export class Loop {
       if (best === result && run.settings.restoreBest) await runtime.call("keepBestWeights", id);
       this.#best = best;
       run.history.push(result);
-      if (run.step >= options.maxSteps) run.cutShort = run.current;
+      // A run that ends on its best weights cannot go on within the epoch.
+      if (run.step >= options.maxSteps && !run.settings.restoreBest) run.cutShort = run.current;
       run.current = newEpoch();
     });
     await this.#notify(options.onEpoch, this.#withStop(structuredClone(result)));
@@ -234,6 +246,17 @@ export class Loop {
     if (Number.isFinite(result.loss)) return result;
     const message = `The validation loss of epoch ${String(epoch)} is ${String(result.loss)}.`;
     throw new OntrainError("NON_FINITE", `${message} Look for NaN in the validation data, or lower the learning rate.`);
+  }
+
+  /** The checkpoint keeps the latest weights, for the run to go on from, also if the session ends on the best. */
+  async #pause(): Promise<void> {
+    const { handle, provenance } = this.#session;
+    await this.#save();
+    if (!this.#run.settings.restoreBest || !this.#best) return;
+    await handle.run(async (runtime, id) => {
+      await provenance.forFit(() => runtime.call("restoreBestWeights", id));
+      if (this.#job.options.checkpoint) provenance.fallBehind(this.#run);
+    });
   }
 
   #finish(): Promise<void> {

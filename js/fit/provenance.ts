@@ -69,6 +69,13 @@ export class Provenance {
     this.#base = null;
   }
 
+  /** Notes that the weights are from earlier in this run than its checkpoint, which `fit` then has to load. */
+  fallBehind(run: Run): void {
+    this.run = this.#loadedDigest = undefined;
+    this.#base = run.origin;
+    this.#reached.delete(run.id);
+  }
+
   /** Notes that the caller set or trained weights. */
   edit(): void {
     this.edits++;

@@ -34,16 +34,25 @@ export class Rates {
     this.#run = run;
   }
 
-  /** For the run's next step. */
-  scale(): number {
+  neverPeaks(length: number): boolean {
+    return this.#warmupOf(length) >= length;
+  }
+
+  /** For the next step of a run of so many. */
+  scale(length: number): number {
     const schedule = this.#schedule;
-    const { step, length = Infinity } = this.#run;
-    const warmup = Number.isInteger(schedule.warmup) ? schedule.warmup : Math.ceil(schedule.warmup * length);
+    const { step } = this.#run;
+    const warmup = this.#warmupOf(length);
     const peak = schedule.type === "plateau" ? this.#afterPlateaus(schedule) : 1;
     if (step < warmup) return (peak * step) / warmup;
     const progress = Math.min((step - warmup) / Math.max(length - warmup, 1), 1);
     if (schedule.type === "linear") return 1 - progress;
     return schedule.type === "cosine" ? (1 + Math.cos(Math.PI * progress)) / 2 : peak;
+  }
+
+  #warmupOf(length: number): number {
+    const { warmup } = this.#schedule;
+    return Number.isInteger(warmup) ? warmup : Math.ceil(warmup * length);
   }
 
   #afterPlateaus({ factor, patience }: { factor: number; patience: number }): number {

@@ -11,6 +11,13 @@ import type { CheckpointSettings } from "./options.js";
 import { differences, parseRun, type Run, type RunSettings, settingsToResume } from "./run.js";
 import type { FitSession } from "./fit-session.js";
 
+export interface Search {
+  checkpoint: CheckpointSettings;
+  /** The session's and the fit's, as they are at the call. */
+  settings: () => Promise<RunSettings>;
+  stopped: AbortSignal;
+}
+
 function waysOut(location: string): string {
   return (
     "To start a new run that replaces it, pass checkpoint: { location, resume: false }. To start one from its " +
@@ -65,16 +72,7 @@ async function restore(
  * The run to take up, with the session put at its position, or undefined for a new one. The caller holds the session's
  * queue.
  */
-export async function findRun(
-  session: FitSession,
-  runtime: Runtime,
-  search: {
-    checkpoint: CheckpointSettings;
-    settings: () => Promise<RunSettings>;
-    stopped: AbortSignal;
-    onRestored: () => void;
-  },
-): Promise<Run | undefined> {
+export async function findRun(session: FitSession, runtime: Runtime, search: Search): Promise<Run | undefined> {
   const { provenance } = session;
   const place = search.checkpoint.location;
   const continues = search.checkpoint.resume === "continue";
@@ -96,7 +94,6 @@ export async function findRun(
     }
     const restored = await restore(session, runtime, place, { digest: found.digest, isAlike: true });
     if (!restored) return findRun(session, runtime, search);
-    search.onRestored();
   }
 
   const settings = await search.settings();

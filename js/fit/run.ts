@@ -56,8 +56,6 @@ export interface Run {
   current: EpochProgress;
   history: EpochResult[];
   finished: boolean;
-  /** The steps that a schedule is spread over. */
-  length?: number;
   /** Where `maxSteps` ended the last epoch, so that a longer run can go on from there. */
   cutShort?: EpochProgress;
   /** What trains, if that was changed during the run. */

@@ -9,5 +9,7 @@ export async function setTrainable(
 ): Promise<void> {
   described.update(await runtime.call("setTrainable", handle.id, parameters));
   const run = provenance.underWay;
-  if (run) run.trainable = { parameters, fingerprint: (await runtime.call("fingerprints", handle.id)).trainable };
+  if (!run) return;
+  run.trainable = { parameters, fingerprint: (await runtime.call("fingerprints", handle.id)).trainable };
+  if (parameters.length === 0) described.warn("setTrainable has frozen every parameter, so fit's steps train nothing.");
 }

@@ -56,7 +56,7 @@ export interface StepEvent {
 
 /** What the events of `onStep` and `onEpoch` can do. */
 export interface Stoppable {
-  /** Makes `fit` save and resolve before its next step. A later `fit` can take the run up there. */
+  /** Makes `fit` save and resolve before its next step. With a `checkpoint`, a later `fit` takes the run up there. */
   stop: () => void;
 }
 

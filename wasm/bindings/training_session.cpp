@@ -2,6 +2,7 @@
 
 #include <emscripten/bind.h>
 
+#include <algorithm>
 #include <array>
 #include <functional>
 #include <memory>
@@ -227,6 +228,11 @@ val ExportAdapter(Session& session) {
   return Begun([&] { return session.BeginExportAdapter(); }, std::identity());
 }
 
+bool HasChangedFileWeights(Session& session) {
+  const auto is_changed = [](const auto& entry) { return entry.second.file_hash && entry.second.edited; };
+  return std::ranges::any_of(session.checkpoint_state()->contents().weights.tensors, is_changed);
+}
+
 val TrainingStatus(Session& session) {
   return Object({{"seed", val(std::to_string(session.seed()))},
                  {"step", FromInt(session.checkpoint_state()->step())},
@@ -292,6 +298,7 @@ EMSCRIPTEN_BINDINGS(training_session) {
       .function("predict", kGuarded<Predict>)
       .function("startGeneration", kGuarded<StartGeneration>)
       .function("exportAdapter", kGuarded<ExportAdapter>)
+      .function("hasChangedFileWeights", kGuarded<HasChangedFileWeights>)
       .function("forward", kGuarded<Forward>)
       .function("backward", kGuarded<Backward>)
       .function("optimizerStep", kGuarded<OptimizerStep>)

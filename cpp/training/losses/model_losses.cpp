@@ -84,7 +84,7 @@ void ModelLosses::RequireMetrics(const Names& metrics) const {
     const auto require = [&](bool holds, const char* losses) {
       if (holds) return;
       Fail(ErrorCode::kInvalidArgument, "The metric \"", metric, "\" needs the loss ", losses, ", but the session has ",
-           Describe(), ".");
+           Describe(), losses_.size() > 1 ? ". Only the first that classifies counts." : ".");
     };
     const WantedObservations wanted = ObservationsFor({metric});
     require(!wanted.values || Regression() != nullptr, "mse, l1 or huber");

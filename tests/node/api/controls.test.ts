@@ -66,6 +66,47 @@ describe("the length of a run", () => {
     expect(await bitsOf(dropping)).toBe(await bitsOf(exact));
   });
 
+  test.for([true, "continue"] as const)(
+    "stop ends on the best weights, and yet resumes to the same bits: %s",
+    async (resume) => {
+      const options = { epochs: 4, batchSize: 4, earlyStopping: { patience: 9, restoreBest: true } };
+      const [whole, best, session] = [await open(), await open(), await open()];
+      const history = await whole.fit(mlpData(8), options);
+      await best.fit(mlpData(8), { ...options, epochs: 1 });
+      const checkpoint = { location: temporary(), resume };
+      await session.fit(mlpData(8), { ...options, checkpoint, onStep: ({ step, stop }) => step === 3 && stop() });
+      expect(await bitsOf(session)).toBe(await bitsOf(best));
+      expect(await stepsOfFit(session, mlpData(8), { ...options, checkpoint })).toEqual([4, 5, 6, 7, 8]);
+      expect([
+        await (await open()).fit(mlpData(8), { ...options, checkpoint: checkpoint.location }),
+        await bitsOf(session),
+      ]).toEqual([history, await bitsOf(whole)]);
+    },
+  );
+
+  test("a longer run with restoreBest keeps the epoch that maxSteps had cut", async () => {
+    const validation = { ...mlpData(8), labels: mlpData(8, 2).labels! };
+    const options = {
+      batchSize: 4,
+      validation,
+      checkpoint: temporary(),
+      earlyStopping: { patience: 9, restoreBest: true },
+    };
+    const first = await (await open()).fit(mlpData(8), { ...options, maxSteps: 1 });
+    const session = await open();
+    const history = await session.fit(mlpData(8), { ...options, maxSteps: 5 });
+    expect(history.slice(0, 1)).toEqual(first);
+    expect((await session.evaluate(validation, { batchSize: 4 })).loss).toBe(
+      Math.min(...history.map((each) => each.validation!.loss)),
+    );
+  });
+
+  test("a warm-up that never ends is warned of", async () => {
+    const { session, warnings } = await openWarning();
+    await session.fit(mlpData(8), { schedule: { type: "linear", warmup: 0.1 } });
+    expect(warnings).toEqual([expect.stringContaining("never peaks")]);
+  });
+
   test("stop resolves, leaves the event cloneable, and lets the same session go on", async () => {
     const [session, options] = [await open(), { epochs: 3, batchSize: 4, checkpoint: temporary() }];
     const history = await session.fit(mlpData(8), {
@@ -258,15 +299,19 @@ describe("setTrainable", () => {
       ],
     });
     const [session, epochs] = [await open({ model, trainable: ["fc"] }), [] as number[]];
+    let lastRate = 0;
     await session.fit(mlpData(9), {
       epochs: 2,
       batchSize: 4,
-      async onStep({ epoch, step }) {
+      schedule: "linear",
+      async onStep({ epoch, step, learningRate }) {
         epochs.push(epoch);
+        lastRate = learningRate;
         if (step === 4) await session.setTrainable("all");
       },
     });
     expect(epochs).toEqual([0, 0, 0, 1, 1]);
+    expectClose(lastRate, 1e-3 / 5);
   });
 
   test("leaves restoreBest the whole model of the best epoch", async () => {
@@ -281,6 +326,16 @@ describe("setTrainable", () => {
       },
     });
     expect(await bitsOf(session)).toBe(best);
+  });
+
+  test("of the model's own weights makes an adapter incomplete, which is warned of", async () => {
+    const { session, warnings } = await openWarning({ lora: {} });
+    for (const trainable of ["none", "all"] as const) {
+      await session.setTrainable(trainable);
+      await session.step(mlpData(4));
+      await (await session.exportAdapter()).release();
+      expect(warnings).toHaveLength(trainable === "all" ? 1 : 0);
+    }
   });
 
   test("refuses what it cannot do, and changes nothing", async () => {

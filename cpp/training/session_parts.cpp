@@ -1,0 +1,98 @@
+#include "training/session_parts.h"
+
+#include <algorithm>
+
+#include "training/front_ends/model_roles.h"
+#include "training/spec/fingerprints.h"
+
+namespace ontrain {
+namespace {
+
+using backend::Pending;
+using training::Blueprint;
+using training::HostState;
+using training::TrainingState;
+
+Blueprint FromModel(onnx::Model model, TrainingOptions options, const HostState& saved) {
+  if (training::RoleOf(model) != training::ModelRole::kEval) {
+    Fail(ErrorCode::kInvalidModel,
+         "The model is one of ONNX Runtime's training artifacts, not a plain model. Give them as ",
+         "`checkpointState`, `trainModel`, `evalModel` and `optimizerModel`.");
+  }
+  const auto front_end = options.given ? training::FromGivenSetup : training::FromPlainModel;
+  return front_end(std::move(model), std::move(options), saved);
+}
+
+}  // namespace
+
+Pending<std::unique_ptr<TrainingSession::Parts>> TrainingSession::Parts::Begin(
+    const std::shared_ptr<CheckpointState>& given, const std::shared_ptr<backend::Backend>& backend,
+    std::function<Blueprint(const HostState&)> front_end) {
+  Pending<HostState> saved = given ? given->contents().Download(TrainingState::Parts::kAll)
+                                   : Pending<HostState>([](backend::Outcome&) { return HostState(); });
+  return std::move(saved).Then([given, backend, front_end = std::move(front_end)](HostState contents) {
+    Blueprint blueprint = front_end(contents);
+    return std::make_unique<Parts>(std::move(blueprint), training::GivenState{given, std::move(contents), backend});
+  });
+}
+
+// The files are held by pointer, since a copy of the function would share their tensors and so have them cloned.
+Pending<std::unique_ptr<TrainingSession::Parts>> TrainingSession::Parts::Begin(onnx::Model model,
+                                                                               TrainingOptions options) {
+  const std::shared_ptr<CheckpointState> given = options.checkpoint_state;
+  const std::shared_ptr<backend::Backend> backend = std::move(options.backend);
+  const auto remaker = options.given ? nullptr : std::make_shared<training::Remaker>(options);
+  auto front_end = [file = std::make_shared<onnx::Model>(std::move(model)), options = std::move(options)](
+                       const HostState& saved) { return FromModel(std::move(*file), options, saved); };
+  return Begin(given, backend, std::move(front_end)).Then([remaker](std::unique_ptr<Parts> parts) {
+    if (remaker) remaker->ForgetPredicates();
+    parts->remaker = remaker;
+    return parts;
+  });
+}
+
+Pending<std::unique_ptr<TrainingSession::Parts>> TrainingSession::Parts::Begin(Artifacts artifacts) {
+  const std::shared_ptr<CheckpointState> given = artifacts.checkpoint_state;
+  const std::shared_ptr<backend::Backend> backend = std::move(artifacts.backend);
+  return Begin(given, backend, [files = std::make_shared<Artifacts>(std::move(artifacts))](const HostState& saved) {
+    return training::FromArtifacts(std::move(*files), saved);
+  });
+}
+
+Names TrainingSession::Parts::Resume(std::unique_ptr<Parts>& parts, HostState own, TrainingState& saved,
+                                     const Fingerprints* run) {
+  TrainingState& state = parts->state;
+  const auto differences_from = [&](const training::TrainingSpec& spec) {
+    return run != nullptr ? training::Differences(*run, training::FingerprintsOf(spec)) : Names();
+  };
+  Names differences = differences_from(*parts->spec);
+  const HostState theirs = saved.Download(TrainingState::Parts::kWeights).Finish();
+  std::unique_ptr<Parts> remade;
+  if (parts->remaker && theirs.weights.complete && state.Users().size() == 1 &&
+      (!differences.empty() || !training::AreDecidedAlike(own.weights, theirs.weights))) {
+    std::optional<Blueprint> blueprint = parts->remaker->Remake(*parts->spec, own, theirs, run != nullptr);
+    if (blueprint && differences_from(blueprint->spec).empty()) {
+      remade =
+          std::make_unique<Parts>(std::make_shared<const training::TrainingSpec>(std::move(blueprint->spec)), *parts);
+      remade->candidates = std::move(blueprint->candidates);
+      own = std::move(blueprint->state);
+    }
+  }
+  if (!remade && !differences.empty()) return differences;
+
+  training::RestoreState(state, std::move(own), saved);
+  parts->trainer.gradients().ResetLazily();
+  if (remade) Replace(parts, std::move(remade));
+  return {};
+}
+
+void TrainingSession::Parts::Replace(std::unique_ptr<Parts>& parts, std::unique_ptr<Parts> successor) {
+  std::ranges::replace_if(parts->state.users, [](const auto& user) { return !user.expired(); }, successor->spec);
+  parts->runner.Retire();
+  parts->trainer.gradients() = {};
+  successor->generations = parts->generations;
+  successor->replaced = std::move(parts);
+  parts = std::move(successor);
+}
+
+}  // namespace ontrain
