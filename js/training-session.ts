@@ -2,12 +2,13 @@ import { CheckpointState } from "./checkpoint-state.js";
 import { evaluate } from "./fit/evaluate.js";
 import { fit } from "./fit/fit.js";
 import { checkWeights } from "./fit/options.js";
+import { predictInBatches } from "./fit/predict.js";
 import { registerSchedule, warnIfScheduleEnded } from "./fit/schedule.js";
 import { sendStep } from "./fit/step.js";
 import { setTrainable } from "./fit/trainable.js";
 import type { Data, EpochResult, EvaluateOptions, Evaluation, FitOptions } from "./fit/types.js";
 import { asyncDispose, type Task } from "./handle.js";
-import { type AdapterOptions, checkAdapter, LoraAdapter } from "./lora-adapter.js";
+import { checkAdapter, LoraAdapter } from "./lora-adapter.js";
 import { checkGenerateOptions, checkTokenIds, type GenerateOptions, type TokenIds } from "./lora/generate.js";
 import type {
   ExportOptions,
@@ -16,19 +17,25 @@ import type {
   ModelDescription,
   ParameterInfo,
   StepResult,
-  WeightsOptions,
 } from "./messages.js";
 import { move } from "./runtime/protocol.js";
 import { createSession, type SessionParts } from "./session/create.js";
 import { checkTrainable, type Trainable } from "./session/patterns.js";
-import type { ArtifactOptions, OutputOptions, SessionOptions } from "./session/types.js";
+import type { ArtifactOptions, OutputOptions, PredictOptions, SessionOptions } from "./session/types.js";
 import { buffersOf, checkDims, copyFeeds, type Feeds, type Tensor } from "./tensor.js";
 import { arrayOf, attached, classOf, finite, flag, integer, mismatch, optional } from "./util/check.js";
-import { oneOf, options as optionsOf, recordOf, text } from "./util/check.js";
+import { abortSignal, integerFrom, oneOf, options as optionsOf, recordOf, text } from "./util/check.js";
 import { ignore } from "./util/tasks.js";
 
 const checkNames = optional(arrayOf(text));
 const checkOutputOptions = optionsOf({ outputs: checkNames });
+const checkPredictOptions = optionsOf({
+  outputs: checkNames,
+  adapter: checkAdapter,
+  weights: checkWeights,
+  batchSize: optional(integerFrom(1)),
+  signal: optional(abortSignal),
+});
 
 /** A copy of the caller's tensors, marked to be moved to the core. */
 function takeFeeds(feeds: unknown, name = "feeds"): Feeds {
@@ -168,17 +175,17 @@ export class TrainingSession implements AsyncDisposable {
   }
 
   /** The model's outputs in inference mode. It needs no targets. A decoder's `present.*` come only when named. */
-  async predict(
-    feeds: Feeds,
-    options?: OutputOptions & AdapterOptions & WeightsOptions,
-  ): Promise<Record<string, Tensor>> {
-    const copy = takeFeeds(feeds);
-    const { adapter, ...choices } = optionsOf({ outputs: checkNames, adapter: checkAdapter, weights: checkWeights })(
-      options,
-      "options",
-    );
+  async predict(feeds: Feeds, options?: PredictOptions): Promise<Record<string, Tensor>> {
+    const copy = copyFeeds(feeds, "feeds");
+    const { adapter, batchSize, signal, ...choices } = checkPredictOptions(options, "options");
     return LoraAdapter.lend(adapter, (lent) =>
-      this.#run((runtime, id) => runtime.call("predict", id, copy, choices, lent)),
+      this.#run((runtime, id) => {
+        const predict = (batch: Feeds): Promise<Feeds> => {
+          signal?.throwIfAborted();
+          return runtime.call("predict", id, move(batch, buffersOf(batch)), choices, lent);
+        };
+        return batchSize === undefined ? predict(copy) : predictInBatches(this.#parts, copy, batchSize, predict);
+      }),
     );
   }
 

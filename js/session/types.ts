@@ -1,7 +1,7 @@
 import type { CheckpointState } from "../checkpoint-state.js";
 import type { CustomOp } from "../custom/types.js";
-import type { LoraAdapter } from "../lora-adapter.js";
-import type { InputRole, LoadProgress } from "../messages.js";
+import type { AdapterOptions, LoraAdapter } from "../lora-adapter.js";
+import type { InputRole, LoadProgress, WeightsOptions } from "../messages.js";
 import type { Source } from "../source.js";
 import type { Loss } from "./losses.js";
 import type { Optimizer } from "./optimizers.js";
@@ -115,4 +115,12 @@ export interface ArtifactOptions extends Pick<
 export interface OutputOptions {
   /** Names of model outputs. */
   outputs?: readonly string[];
+}
+
+/** What {@link TrainingSession.predict} takes. */
+export interface PredictOptions extends OutputOptions, AdapterOptions, WeightsOptions {
+  /** Runs so many rows at a time, and joins the outputs. By default, all at once. */
+  batchSize?: number;
+  /** Stops before the next batch; `predict` then rejects with the signal's reason. */
+  signal?: AbortSignal;
 }

@@ -208,6 +208,32 @@ describe("validation", () => {
   });
 });
 
+describe("predict in batches", () => {
+  const model = buildModel({
+    inputs: { x: ["batch", 3] },
+    outputs: { turned: { type: "float32" }, best: { type: "int64" }, total: { type: "float32" } },
+    nodes: [
+      node("Transpose", ["x"], "turned"),
+      node("ArgMax", ["x"], "best", { axis: 1 }),
+      node("ReduceSum", ["x"], "total"),
+    ],
+  });
+  const [feeds, outputs] = [{ x: randomFloats([6, 3]) }, ["turned", "best"]];
+
+  test.each([1, 3, 4, 9])("of %i joins each output along its own axis", async (batchSize) => {
+    const session = await open({ model, loss: undefined });
+    expect(await session.predict(feeds, { outputs, batchSize })).toEqual(await session.predict(feeds, { outputs }));
+  });
+
+  test("refuses an output without rows, and hears an abort", async () => {
+    const session = await open({ model, loss: undefined });
+    await expectFailure(session.predict(feeds, { batchSize: 1 }), "INVALID_ARGUMENT", '"total"');
+    await expect(session.predict(feeds, { outputs, batchSize: 2, signal: AbortSignal.abort("enough") })).rejects.toBe(
+      "enough",
+    );
+  });
+});
+
 describe("the average", () => {
   const AVERAGED = { optimizer: { type: "adam", learningRate: 0.05, ema: 0.9 } } as const;
   async function trained(options: Partial<SessionOptions> = {}) {
