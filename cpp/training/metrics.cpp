@@ -17,8 +17,6 @@ namespace ontrain {
 namespace training {
 namespace {
 
-using namespace observed;
-
 // All the rows of one observation.
 struct Table {
   Table(const Feeds& observations, std::string_view name) {
@@ -49,8 +47,8 @@ std::optional<double> MeanOf(const std::vector<double>& values) {
 // Calls visit(column, true label, predicted label) for each label that counts.
 template <typename Visit>
 void ForEachLabel(const Feeds& observations, const Visit& visit) {
-  const Table truth(observations, kTrueLabels);
-  const Table predicted(observations, kPredictedLabels);
+  const Table truth(observations, observed::kTrueLabels);
+  const Table predicted(observations, observed::kPredictedLabels);
   for (size_t i = 0; i < truth.cells.size(); ++i) {
     if (truth.cells[i] < 0) continue;
     const std::optional<size_t> column = truth.columns > 1 ? std::optional(i % truth.columns) : std::nullopt;
@@ -108,7 +106,7 @@ MetricValue Accuracy(const Feeds& observations) {
 
 MetricValue Confusion(const Feeds& observations) {
   constexpr size_t kMostClasses = 2048;
-  const Table counts(observations, kClasses);
+  const Table counts(observations, observed::kClasses);
   const size_t classes = counts.cells.empty() ? 0 : static_cast<size_t>(std::ranges::max(counts.cells));
   if (classes > kMostClasses) {
     Fail(ErrorCode::kUnsupported, "The metric \"confusion\" takes at most ", kMostClasses, " classes, not ", classes,
@@ -147,8 +145,8 @@ std::vector<double> LogDenominators(const Table& logits) {
 
 // Each class or binary target against the rest.
 MetricValue Auc(const Feeds& observations) {
-  const Table truth(observations, kTrueLabels);
-  const Table logits(observations, kLogits);
+  const Table truth(observations, observed::kTrueLabels);
+  const Table logits(observations, observed::kLogits);
   const bool is_binary = truth.columns == logits.columns;
   const std::vector<double> shifts = is_binary ? std::vector<double>(logits.rows()) : LogDenominators(logits);
   std::vector<double> areas;
@@ -168,9 +166,9 @@ MetricValue Auc(const Feeds& observations) {
 }
 
 MetricValue Perplexity(const Feeds& observations) {
-  const std::vector<float> sums = Table(observations, kLogLoss).cells;
+  const std::vector<float> sums = Table(observations, observed::kLogLoss).cells;
   const auto count =
-      std::ranges::count_if(Table(observations, kTrueLabels).cells, [](float label) { return label >= 0; });
+      std::ranges::count_if(Table(observations, observed::kTrueLabels).cells, [](float label) { return label >= 0; });
   if (count == 0) return {};
   const double mean = std::accumulate(sums.begin(), sums.end(), 0.0) / static_cast<double>(count);
   // Saved runs hold it as JSON, which has no infinity.
@@ -178,8 +176,8 @@ MetricValue Perplexity(const Feeds& observations) {
 }
 
 MetricValue MeanAbsoluteError(const Feeds& observations) {
-  const Table truth(observations, kTrueValues);
-  const Table predicted(observations, kPredictedValues);
+  const Table truth(observations, observed::kTrueValues);
+  const Table predicted(observations, observed::kPredictedValues);
   if (truth.cells.empty()) return {};
   double sum = 0;
   for (size_t i = 0; i < truth.cells.size(); ++i) sum += std::abs(double{truth.cells[i]} - predicted.cells[i]);
@@ -188,8 +186,8 @@ MetricValue MeanAbsoluteError(const Feeds& observations) {
 
 // An output whose targets are all equal scores 1 if it is exact, and otherwise 0.
 MetricValue R2(const Feeds& observations) {
-  const Table truth(observations, kTrueValues);
-  const Table predicted(observations, kPredictedValues);
+  const Table truth(observations, observed::kTrueValues);
+  const Table predicted(observations, observed::kPredictedValues);
   if (truth.rows() < 2) return {};
   std::vector<double> scores;
   for (size_t column = 0; column < truth.columns; ++column) {
