@@ -91,7 +91,9 @@ void TrainingSession::Parts::Replace(std::unique_ptr<Parts>& parts, std::unique_
   parts->runner.Retire();
   parts->trainer.gradients() = {};
   successor->generations = parts->generations;
-  successor->replaced = std::move(parts);
+  // So a session that changes what trains again and again does not pile up parts.
+  const bool is_needed = !parts->replaced || parts->generations != parts->replaced->generations;
+  successor->replaced = std::move(is_needed ? parts : parts->replaced);
   parts = std::move(successor);
 }
 

@@ -83,7 +83,7 @@ struct TrainingSession::Parts {
   // Both null for a model that came with its set-up, and the second once the trainable set has been changed.
   std::shared_ptr<const training::TrainableCandidates> candidates;
   std::shared_ptr<const training::Remaker> remaker;
-  // Those that these replaced. A Generation may still refer to them.
+  // The first parts, and later ones that a Generation may still refer to.
   std::unique_ptr<Parts> replaced;
 };
 

@@ -152,7 +152,8 @@ class TrainingSession {
   void FromBuffer(std::span<const float> buffer, std::optional<bool> only_trainable = std::nullopt);
 
   // As if the session had been created with this choice, but what goes on training keeps its moments. Gradients that
-  // have not been applied are dropped. It fails while another session shares the state.
+  // have not been applied are dropped. It fails while another session shares the state. What Parameters and Description
+  // have given is then invalid.
   void SetTrainable(const Trainable& choice) { BeginSetTrainable(Choose(choice)).Finish(); }
   // The parameters that would then train.
   [[nodiscard]] Names Choose(const Trainable& choice) const;

@@ -19,9 +19,6 @@ bool IsStoredOutput(const onnx::Graph& graph, std::string name) {
   return std::ranges::find(graph.initializers, name, &StoredTensor::name) != graph.initializers.end();
 }
 
-}  // namespace
-namespace {
-
 using lowering::Kind;
 
 bool KeepsValues(const onnx::Node& node) {

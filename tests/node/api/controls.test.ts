@@ -1,5 +1,5 @@
 // The options that steer a run: its length, its validation, stopping, and what trains. ../controls.test.ts has the numbers.
-import { type SessionOptions, type TrainingSession } from "ontrain";
+import { runtimeInfo, type SessionOptions, type TrainingSession } from "ontrain";
 import { describe, expect, test } from "vitest";
 
 import { buildModel, expectClose, fixturePath, floats, int64s, node, randomFloats, without } from "../support/index.js";
@@ -362,6 +362,17 @@ describe("setTrainable", () => {
       await (await session.exportAdapter()).release();
       expect(warnings).toHaveLength(trainable === "all" ? 1 : 0);
     }
+  });
+
+  test("can be called at every step without the heap growing", async () => {
+    const session = await open();
+    const used = [];
+    for (let step = 1; step <= 200; step++) {
+      await session.setTrainable([step % 2 ? "fc1" : "fc2"]);
+      await session.step(mlpData(2));
+      if (step % 100 === 0) used.push((await runtimeInfo()).usedBytes);
+    }
+    expect(used[1]! - used[0]!).toBeLessThan(4096);
   });
 
   test("refuses what it cannot do, and changes nothing", async () => {
