@@ -7,7 +7,14 @@ import { arrayOf, classOf, fields, integer, isRecord, satisfying } from "../util
 export type Pattern = string | RegExp;
 
 /** What trains: all weights, none of the file's, those that match a pattern, or those of the last operations. */
-export type Trainable = "all" | "none" | readonly Pattern[] | { lastOps: number };
+export type Trainable =
+  | "all"
+  | "none"
+  | readonly Pattern[]
+  | {
+      /** How many of the model's last nodes, counting those without weights too. */
+      lastOps: number;
+    };
 
 /** @internal */
 export const checkPattern = satisfying(
