@@ -50,15 +50,17 @@ ontrain_layer(webgpu backend)
 ontrain_layer(lowering onnx graph)
 ontrain_layer(compiler graph)
 ontrain_layer(training backend compiler lowering)
-target_link_libraries(ontrain_base PUBLIC pthreadpool)
 
 if(EMSCRIPTEN)
+  target_sources(ontrain_base PRIVATE wasm/futex.cpp)
   ontrain_kernel_library(ontrain_kernels simd128)
   ontrain_kernel_library(ontrain_kernels_relaxed relaxed)
   include(wasm/cmake/modules.cmake)
   # For the download's sake, all but the code of a steady step on the CPU, and of checksums, is compiled for the least size.
   file(GLOB_RECURSE cold_sources cpp/*.cpp wasm/bindings/*.cpp)
   list(FILTER cold_sources EXCLUDE REGEX "/cpp/(base|backend|cpu|kernels|training/step)/|/(convert|hash|targets)[.]cpp$")
+  list(APPEND cold_sources cpp/training/step/costs.cpp cpp/training/step/diagnosis.cpp
+       cpp/training/step/draft.cpp cpp/training/step/row_gradient.cpp cpp/training/step/update_plan.cpp)
   set_source_files_properties(${cold_sources} PROPERTIES COMPILE_OPTIONS -Oz)
 else()
   ontrain_kernel_library(ontrain_kernels native)

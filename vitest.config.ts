@@ -1,5 +1,6 @@
 import { fileURLToPath } from "node:url";
 import { defineConfig } from "vitest/config";
+import { entries } from "./wasm/scripts/entries.mjs";
 
 const path = (relative: string): string => fileURLToPath(new URL(relative, import.meta.url));
 
@@ -7,8 +8,10 @@ const path = (relative: string): string => fileURLToPath(new URL(relative, impor
 export default defineConfig({
   resolve: {
     alias: {
-      "ontrain/ort": path("dist/node/ort.js"),
-      ontrain: path("dist/node/index.js"),
+      // Aliases match by prefix, so "ontrain" comes last.
+      ...Object.fromEntries(
+        entries.toReversed().map(({ specifier, name }) => [specifier, path(`dist/node/${name}.js`)]),
+      ),
       "#files": path("js/storage/files.node.ts"),
     },
   },

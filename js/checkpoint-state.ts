@@ -168,7 +168,6 @@ export class CheckpointState implements AsyncDisposable {
   }
 
   #contents(options: Required<SaveOptions>): SaveContents {
-    const { run } = this.link.provenance;
-    return { ...options, run: run ? JSON.stringify(run) : "" };
+    return { ...options, run: this.link.provenance.stored };
   }
 }

@@ -2,7 +2,7 @@ import { customOpsOption, refuseInlineInWorker } from "./custom/options.js";
 import type { CustomOp } from "./custom/types.js";
 import type { ModelReport } from "./messages.js";
 import { currentRuntime } from "./runtime/index.js";
-import { type Source, Sources } from "./source.js";
+import { type EncoderDecoder, type Source, Sources } from "./source.js";
 import { abortSignal, optional, options as optionsOf, recordOf } from "./util/check.js";
 import { unlessAborted } from "./util/tasks.js";
 
@@ -17,9 +17,9 @@ export interface InspectOptions {
 }
 
 /** Describes a model, and says what would stand in the way of training it. */
-export function inspect(model: Source, options?: InspectOptions): Promise<ModelReport> {
+export function inspect(model: Source | EncoderDecoder, options?: InspectOptions): Promise<ModelReport> {
   return Sources.use(async (sources) => {
-    const source = sources.check(model, "model");
+    const source = sources.checkModel(model, "model");
     const { signal, ...files } = optionsOf({
       externalData: optional(recordOf(sources.check)),
       customOps: customOpsOption(sources),

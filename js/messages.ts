@@ -9,6 +9,9 @@ export type SourceRef =
   | { kind: "blob"; blob: Blob; name: string }
   | ({ kind: "held"; index: number; url: string; redirected: boolean } & BodyInfo);
 
+/** A model in one file, or in two. */
+export type ModelRef = SourceRef | { kind: "pair"; encoder: SourceRef; decoder: SourceRef };
+
 /** Gives the next chunk of a held source, or undefined at its end. */
 export type Pull = (index: number) => Promise<Uint8Array | undefined>;
 
@@ -78,7 +81,7 @@ export interface InputInfo {
   batchAxis: number | null;
 }
 
-/** Where a new head reads. */
+/** Where a new head, or an embedding, reads. */
 export interface HeadInfo {
   /** The value of the model. */
   from: string;
@@ -92,10 +95,12 @@ export interface HeadInfo {
 
 /** What a loss scores. */
 export interface LossInfo {
-  /** The value of the model. */
+  /** The value of the model. Empty for a loss expression. */
   output: string;
   /** What that value is taken to hold. Only the cross-entropies have this. */
   takes?: "logits" | "probabilities";
+  /** Set if an example's loss depends on the others of its batch. */
+  couplesExamples?: true;
 }
 
 /** All that the library has decided about a model, where its file does not say. An option overrides each decision. */
@@ -108,6 +113,10 @@ export interface ModelDescription {
   readonly targets: readonly InputInfo[];
   /** See `head`. */
   readonly head?: HeadInfo;
+  /** See `embedding`. */
+  readonly embedding?: HeadInfo;
+  /** The names of the classes, if they have any. See `head.classes`. */
+  readonly classes?: readonly string[];
   /** See `loss`. */
   readonly losses: readonly LossInfo[];
   /** The decisions that were doubtful. */
@@ -161,6 +170,13 @@ export interface StepResult {
   outputs: Record<string, Tensor>;
 }
 
+/** For one step alone. */
+export interface StepOptions {
+  /** Multiplies the learning rate. */
+  rateScale?: number | undefined;
+  proximal?: number | undefined;
+}
+
 /** What the core says of a whole step. */
 export interface StepOutcome {
   loss: number;
@@ -200,6 +216,16 @@ export interface Metrics {
   r2?: number;
   /** e to the mean cross-entropy, without smoothing or class weights. */
   perplexity?: number;
+  /** Of `dpo`: the mean by which the chosen answer's reward exceeds the rejected one's. */
+  margin?: number;
+}
+
+/** One class of one example, as {@link TrainingSession.classify} gives it. */
+export interface ClassScore {
+  /** The class's name or, if it has none, its index. */
+  label: string;
+  /** Its probability. */
+  score: number;
 }
 
 /** Which weights to use. */
@@ -240,6 +266,25 @@ export interface KernelProfile {
 export interface ExportOptions extends WeightsOptions {
   /** LoRA weights are merged into their layers (the default), kept as a branch, or made inputs that an adapter fills. */
   lora?: "merge" | "keep" | "inputs";
+  /** Of a model that was given as `{ encoder, decoder }`, just this file. By default, the two joined. */
+  half?: "encoder" | "decoder";
+}
+
+/** What {@link TrainingSession.exportModelFiles} takes. */
+export interface ExportFilesOptions extends ExportOptions {
+  /**
+   * Stores the linear layers in 8 or in 4 bits, as ONNX Runtime's quantizers do. `"q8"` takes the embeddings too.
+   * Convolutions, a new head and LoRA weights that are not merged stay as they are.
+   */
+  quantize?: "q8" | "q4";
+  /** Past this size, tensors go into external files that are no larger, unless one tensor is. By default, 2,044 MiB. */
+  maxFileBytes?: number;
+}
+
+/** The names of the classes in the data that a session was trained on. Its own come first. */
+export interface DataClasses {
+  /** Undefined if it had none. */
+  classes: readonly string[] | undefined;
 }
 
 /** A `bigint` is stored as int64, a `number` as float32 and a `string` as UTF-8. */

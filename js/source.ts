@@ -1,17 +1,25 @@
 import { files } from "#files";
 
-import type { Pull, SourceRef } from "./messages.js";
+import type { ModelRef, Pull, SourceRef } from "./messages.js";
 import { move } from "./runtime/protocol.js";
 import { type BodyInfo, BodyReader } from "./storage/http.js";
 import { CHUNK_BYTES, INDEXEDDB_PREFIX, nameOf, type Place, type StoragePlace } from "./storage/place.js";
 import { bytesOf } from "./tensor.js";
-import { attached, classOf, invalid, mismatch } from "./util/check.js";
+import { attached, classOf, fields, invalid, isRecord, mismatch } from "./util/check.js";
 
 /**
  * A file to read. A string is a URL, `indexeddb://name`, or in Node a path. Bytes are read in pieces, so leave them
  * unchanged until the call has ended.
  */
 export type Source = string | URL | Uint8Array | ArrayBuffer | Blob | Response;
+
+/** A model in the two files that Optimum exports. */
+export interface EncoderDecoder {
+  /** `encoder_model.onnx`. */
+  encoder: Source;
+  /** `decoder_model_merged.onnx`, which generates faster, or `decoder_model.onnx`. */
+  decoder: Source;
+}
 
 /** For a call whose source is a place. */
 export const noPull: Pull = () => Promise.resolve(undefined);
@@ -84,6 +92,12 @@ export class Sources {
     const bytes = ArrayBuffer.isView(value) ? bytesOf(value) : new Uint8Array(value as ArrayBuffer);
     return this.#hold(holdBytes(bytes, name), { name, size: bytes.length, exact: true });
   };
+
+  /** A `Check` for a source, or an {@link EncoderDecoder}. */
+  readonly checkModel = (value: unknown, name: string): ModelRef =>
+    isRecord(value) && ("encoder" in value || "decoder" in value)
+      ? { kind: "pair", ...fields({ encoder: this.check, decoder: this.check })(value, name) }
+      : this.check(value, name);
 
   readonly pull: Pull = async (index) => {
     const chunk = await this.#held[index]?.next();

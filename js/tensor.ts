@@ -1,9 +1,11 @@
 import {
   arrayOf,
   attached,
+  type Check,
   classOf,
   integerFrom,
   invalid,
+  isRecord,
   mapValues,
   mismatch,
   oneOf,
@@ -41,6 +43,12 @@ export interface Tensor {
 /** Tensors by the name of the input or target that they feed. Any integer type is accepted for an integer input. */
 export type Feeds = Record<string, Tensor>;
 
+/**
+ * Feeds with parts, for a loss that applies the model to each: `{ anchor: { input_ids }, positive: { input_ids } }`.
+ * A part's tensor may also be given by itself, as `"anchor.input_ids"`.
+ */
+export type NestedFeeds = Record<string, Tensor | Feeds>;
+
 /** The array that holds each type. */
 export const ARRAY_OF = {
   float32: Float32Array,
@@ -69,25 +77,55 @@ const ARRAY_TYPES: Partial<Record<string, { own: string; held: DataType }>> = {
 const checkType = oneOf(...(Object.keys(ARRAY_OF) as DataType[]));
 export const checkDims = arrayOf(integerFrom(0));
 
+/** Numbers in arrays of any depth, such as the rows of a table. */
+export type NestedArray = TypedArray | readonly (number | bigint | boolean)[] | readonly NestedArray[];
+
 /**
  * Makes a tensor. An array that already has the right type is shared, not copied.
  *
- * @param dims - By default, `[data.length]`.
+ * @param dims - By default `[data.length]`, or the shape of nested arrays.
  * @param type - By default the typed array's type, and `float32` for a plain array or a `Float64Array`.
  * @example
  * const labels = tensor([3, 1, 4], [3], "int64");
+ * const points = tensor([[0, 1], [2, 3]]); // dims [2, 2]
  */
-export function tensor(
-  data: TypedArray | readonly number[] | readonly bigint[] | readonly boolean[],
-  dims?: readonly number[],
-  type?: DataType,
-): Tensor {
-  const natural = Array.isArray(data) ? typeOfElement(data[0]) : ARRAY_TYPES[classOf(data)]?.held;
-  if (!natural) throw mismatch("data", "a typed array or a flat array of numbers", data);
-  if (ArrayBuffer.isView(data)) attached(data, "data");
-  const chosen = checkType(type ?? natural, "type");
-  const shape = checkShape(dims ?? [data.length], data.length, "the tensor");
-  return { type: chosen, data: convert(data, chosen, "data"), dims: shape };
+export function tensor(data: NestedArray, dims?: readonly number[], type?: DataType): Tensor {
+  return tensorFrom(data, "data", dims, type);
+}
+
+const MAX_RANK = 32;
+
+function isList(value: unknown): value is ArrayLike<unknown> {
+  return Array.isArray(value) || (ArrayBuffer.isView(value) && classOf(value) in ARRAY_TYPES);
+}
+
+/** As `tensor`, with errors that call the data `name`. */
+export function tensorFrom(data: unknown, name: string, dims?: readonly number[], type?: DataType): Tensor {
+  if (!isList(data)) throw mismatch(name, "a typed array or an array of numbers", data);
+  const found = [data.length];
+  let inner = data;
+  // The limit ends the descent into an array that holds itself.
+  while (isList(inner[0]) && found.length < MAX_RANK) found.push((inner = inner[0]).length);
+  const chosen = checkType(type ?? ARRAY_TYPES[classOf(inner)]?.held ?? typeOfElement(inner[0]), "type");
+  const rows: TypedArray[] = [];
+  const gather = (list: unknown, path: string, axis: number): void => {
+    if (ArrayBuffer.isView(list)) attached(list, path);
+    if (!isList(list)) throw mismatch(path, "an array, as the first at its depth is", list);
+    if (list.length !== found[axis]) {
+      throw invalid(
+        `${path} has ${String(list.length)} elements, but the first array at its depth has ${String(found[axis])}.`,
+      );
+    }
+    if (axis === found.length - 1) rows.push(convert(list, chosen, path));
+    else for (let index = 0; index < list.length; index++) gather(list[index], `${path}[${String(index)}]`, axis + 1);
+  };
+  gather(data, name, 0);
+  const flat = found.length === 1 ? (rows[0] as TypedArray) : new ARRAY_OF[chosen](rows.length * inner.length);
+  if (found.length > 1) {
+    const bytes = bytesOf(flat);
+    rows.forEach((row, index) => bytes.set(bytesOf(row), index * row.byteLength));
+  }
+  return { type: chosen, data: flat, dims: checkShape(dims ?? found, flat.length, "the tensor") };
 }
 
 function typeOfElement(element: unknown): DataType {
@@ -140,7 +178,30 @@ export function checkTensor(value: unknown, name: string): Tensor {
   return { type: array.held, data: convert(elements, array.held, `${name}.data`), dims: shape };
 }
 
-export const checkFeeds = recordOf(checkTensor);
+function isTensorLike(value: unknown): boolean {
+  return typeof (value as Partial<Tensor> | null | undefined)?.type === "string";
+}
+
+/** Checks an object whose members may be parts, and gives those parts' members names such as "anchor.input_ids". */
+export function flattening<T>(check: Check<T>, isPart: (value: unknown) => boolean): Check<Record<string, T>> {
+  const checkFlat = recordOf(check);
+  return (value, name) => {
+    if (!isRecord(value) || !Object.values(value).some(isPart)) return checkFlat(value, name);
+    const entries = Object.entries(value).flatMap(([key, member]): [string, unknown][] =>
+      isPart(member)
+        ? Object.entries(member as object).map(([inner, item]) => [`${key}.${inner}`, item])
+        : [[key, member]],
+    );
+    const twice = entries.find(([key], index) => entries.findIndex(([other]) => other === key) < index);
+    if (twice) throw invalid(`${name} has "${twice[0]}" twice.`);
+    return checkFlat(Object.fromEntries(entries), name);
+  };
+}
+
+export const checkFeeds = flattening(
+  checkTensor,
+  (value) => !isTensorLike(value) && isRecord(value) && Object.values(value).some(isTensorLike),
+);
 
 export function bytesOf(view: ArrayBufferView): Uint8Array {
   return new Uint8Array(view.buffer, view.byteOffset, view.byteLength);

@@ -1,16 +1,21 @@
 import { CheckpointState } from "./checkpoint-state.js";
+import { classesOf } from "./fit/classes.js";
+import { classify } from "./fit/classify.js";
 import { evaluate } from "./fit/evaluate.js";
 import { fit } from "./fit/fit.js";
+import { checkExamples } from "./fit/inference.js";
 import { checkWeights } from "./fit/options.js";
-import { predictInBatches } from "./fit/predict.js";
+import { predict } from "./fit/predict.js";
 import { registerSchedule, warnIfScheduleEnded } from "./fit/schedule.js";
 import { sendStep } from "./fit/step.js";
 import { setTrainable } from "./fit/trainable.js";
-import type { Data, EpochResult, EvaluateOptions, Evaluation, FitOptions } from "./fit/types.js";
+import type { Data, Dataset, EpochResult, EvaluateOptions, Evaluation, FitOptions } from "./fit/types.js";
 import { asyncDispose, type Task } from "./handle.js";
 import { checkAdapter, LoraAdapter } from "./lora-adapter.js";
 import { checkGenerateOptions, checkTokenIds, type GenerateOptions, type TokenIds } from "./lora/generate.js";
 import type {
+  ClassScore,
+  ExportFilesOptions,
   ExportOptions,
   KernelProfile,
   MemoryEstimate,
@@ -21,20 +26,36 @@ import type {
 import { move } from "./runtime/protocol.js";
 import { createSession, type SessionParts } from "./session/create.js";
 import { checkTrainable, type Trainable } from "./session/patterns.js";
-import type { ArtifactOptions, OutputOptions, PredictOptions, SessionOptions } from "./session/types.js";
-import { buffersOf, checkDims, copyFeeds, type Feeds, type Tensor } from "./tensor.js";
+import type {
+  ArtifactOptions,
+  ClassifyOptions,
+  OutputOptions,
+  PredictOptions,
+  SessionOptions,
+} from "./session/types.js";
+import { buffersOf, checkDims, copyFeeds, type Feeds, flattening, type NestedFeeds, type Tensor } from "./tensor.js";
 import { arrayOf, attached, classOf, finite, flag, integer, mismatch, optional } from "./util/check.js";
-import { abortSignal, integerFrom, oneOf, options as optionsOf, recordOf, text } from "./util/check.js";
+import { abortSignal, integerFrom, isRecord, oneOf, options as optionsOf, text } from "./util/check.js";
 import { ignore } from "./util/tasks.js";
 
 const checkNames = optional(arrayOf(text));
 const checkOutputOptions = optionsOf({ outputs: checkNames });
-const checkPredictOptions = optionsOf({
-  outputs: checkNames,
+const INFERENCE_OPTIONS = {
   adapter: checkAdapter,
   weights: checkWeights,
   batchSize: optional(integerFrom(1)),
   signal: optional(abortSignal),
+};
+const checkPredictOptions = optionsOf({ outputs: checkNames, ...INFERENCE_OPTIONS });
+const EXPORT_OPTIONS = {
+  lora: optional(oneOf("merge", "keep", "inputs")),
+  half: optional(oneOf("encoder", "decoder")),
+  weights: checkWeights,
+};
+const checkFilesOptions = optionsOf({
+  ...EXPORT_OPTIONS,
+  quantize: optional(oneOf("q8", "q4")),
+  maxFileBytes: optional(integerFrom(1)),
 });
 
 /** A copy of the caller's tensors, marked to be moved to the core. */
@@ -85,6 +106,11 @@ export class TrainingSession implements AsyncDisposable {
     return this.#parts.described.info.backend;
   }
 
+  /** Whether a `fit` is running on the session's weights. */
+  get fitting(): boolean {
+    return this.#parts.provenance.fitting;
+  }
+
   /** What the library has decided about the model, and why. A run that `fit` resumes brings its own decisions. */
   get description(): ModelDescription {
     return this.#parts.described.info.description;
@@ -133,7 +159,7 @@ export class TrainingSession implements AsyncDisposable {
    * A whole step in one call: `trainStep`, `optimizerStep`, `schedulerStep` if there is a schedule, and
    * `lazyResetGrad`. If it rejects, its gradients and BatchNorm updates are discarded.
    */
-  async step(feeds: Feeds): Promise<{ loss: number }> {
+  async step(feeds: NestedFeeds): Promise<{ loss: number }> {
     const batches = [copyFeeds(feeds, "feeds")];
     this.#parts.described.warnOfWrites();
     return this.#run(async (runtime, id) => {
@@ -144,7 +170,7 @@ export class TrainingSession implements AsyncDisposable {
   }
 
   /** Runs forward and backward, and adds to the gradients. It gives only the outputs that are asked for. */
-  async trainStep(feeds: Feeds, options?: OutputOptions): Promise<StepResult> {
+  async trainStep(feeds: NestedFeeds, options?: OutputOptions): Promise<StepResult> {
     const [copy, { outputs }] = [takeFeeds(feeds), checkOutputOptions(options, "options")];
     return this.#run((runtime, id) =>
       runtime.call("trainStep", id, copy, outputs ?? [], this.#parts.provenance.fitting),
@@ -169,29 +195,50 @@ export class TrainingSession implements AsyncDisposable {
   }
 
   /** The loss and, by default, all outputs, in inference mode. */
-  async evalStep(feeds: Feeds, options?: OutputOptions): Promise<StepResult> {
+  async evalStep(feeds: NestedFeeds, options?: OutputOptions): Promise<StepResult> {
     const [copy, { outputs }] = [takeFeeds(feeds), checkOutputOptions(options, "options")];
     return this.#run((runtime, id) => runtime.call("evalStep", id, copy, outputs));
   }
 
-  /** The model's outputs in inference mode. It needs no targets. A decoder's `present.*` come only when named. */
-  async predict(feeds: Feeds, options?: PredictOptions): Promise<Record<string, Tensor>> {
-    const copy = copyFeeds(feeds, "feeds");
+  /**
+   * The model's outputs in inference mode. It needs no targets. A decoder's `present.*` come only when named. A
+   * dataset's outputs come in its order, with zeros after the end of those that are shorter than the longest.
+   */
+  async predict(feeds: Feeds | Dataset, options?: PredictOptions): Promise<Record<string, Tensor>> {
+    const examples = checkExamples(this.#parts, feeds);
     const { adapter, batchSize, signal, ...choices } = checkPredictOptions(options, "options");
     return LoraAdapter.lend(adapter, (lent) =>
-      this.#run((runtime, id) => {
-        const predict = (batch: Feeds): Promise<Feeds> => {
-          signal?.throwIfAborted();
-          return runtime.call("predict", id, move(batch, buffersOf(batch)), choices, lent);
-        };
-        return batchSize === undefined ? predict(copy) : predictInBatches(this.#parts, copy, batchSize, predict);
+      predict(this.#parts, {
+        examples,
+        batchSize,
+        signal,
+        call: (runtime, id, batch) => runtime.call("predict", id, batch, choices, lent),
+      }),
+    );
+  }
+
+  /**
+   * Each example's classes with their probabilities, best first. Those add up to 1, unless the model was trained with
+   * `bceWithLogits`, which scores each class by itself.
+   */
+  async classify(feeds: Feeds | Dataset, options?: ClassifyOptions): Promise<ClassScore[][]> {
+    const examples = checkExamples(this.#parts, feeds);
+    const { adapter, batchSize, signal, weights } = optionsOf(INFERENCE_OPTIONS)(options, "options");
+    return LoraAdapter.lend(adapter, (lent) =>
+      classify(this.#parts, {
+        examples,
+        batchSize,
+        signal,
+        call: (runtime, id, batch) =>
+          runtime.call("classify", id, batch, { weights, classes: adapter ? undefined : classesOf(this.#parts) }, lent),
       }),
     );
   }
 
   /**
    * Continues a sequence with a language model, greedily by default, and gives the new token ids. The key-value cache
-   * stays in the core. A model that was exported without one works too, but more slowly.
+   * stays in the core. A model that was exported without one works too, but more slowly. For an encoder-decoder,
+   * `inputIds` are the decoder's first tokens, and the encoder's inputs go in `options.feeds`.
    */
   async generate(inputIds: TokenIds, options: GenerateOptions): Promise<number[]> {
     const prompt = checkTokenIds(inputIds, "inputIds");
@@ -298,6 +345,22 @@ export class TrainingSession implements AsyncDisposable {
     await this.#run((runtime, id) => runtime.call("fromBuffer", id, move(copy, [copy.buffer]), onlyTrainable));
   }
 
+  /** Copies of what training changes, by name: the trainable tensors, and the BatchNorm statistics that move with them. */
+  getWeights(): Promise<Record<string, Tensor>> {
+    return this.#run((runtime, id) => runtime.call("getWeights", id));
+  }
+
+  /**
+   * Sets any of the tensors that {@link TrainingSession.getWeights} gives. The moments are kept.
+   *
+   * @throws `INVALID_ARGUMENT`, having set nothing, for an unknown name, another shape, a value that is not finite or
+   * a negative variance.
+   */
+  async setWeights(weights: Record<string, Tensor>): Promise<void> {
+    const copy = takeFeeds(weights, "weights");
+    await this.#run((runtime, id) => runtime.call("setWeights", id, copy));
+  }
+
   /**
    * A plain ONNX model for any runtime: the original graph with the trained weights, and no loss.
    *
@@ -308,11 +371,28 @@ export class TrainingSession implements AsyncDisposable {
     options?: ExportOptions,
   ): Promise<Uint8Array<ArrayBuffer>> {
     const outputs = checkNames(outputNames, "outputNames");
-    const choices = optionsOf({ lora: optional(oneOf("merge", "keep", "inputs")), weights: checkWeights })(
-      options,
-      "options",
+    const choices = optionsOf(EXPORT_OPTIONS)(options, "options");
+    return this.#run((runtime, id) =>
+      runtime.call("exportModel", id, { outputs, ...choices, classes: classesOf(this.#parts) }),
     );
-    return this.#run((runtime, id) => runtime.call("exportModel", id, { outputs, ...choices }));
+  }
+
+  /**
+   * As {@link TrainingSession.exportModelForInferencing}, but as files by name, and quantized if you ask for that.
+   * A model of 2 GiB or more comes with its external data: `model.onnx_data`, `model.onnx_data_1` and so on.
+   *
+   * @throws `UNSUPPORTED` if the model is quantized already, or has nothing that `quantize` applies to.
+   */
+  async exportModelFiles(
+    outputNames?: readonly string[],
+    options?: ExportFilesOptions,
+  ): Promise<{ "model.onnx": Blob } & Record<string, Blob>> {
+    const outputs = checkNames(outputNames, "outputNames");
+    const choices = checkFilesOptions(options, "options");
+    const files = await this.#run((runtime, id) =>
+      runtime.call("exportFiles", id, { outputs, ...choices, classes: classesOf(this.#parts) }),
+    );
+    return files as { "model.onnx": Blob };
   }
 
   /** A copy of the current LoRA weights, and of a new head. */
@@ -330,8 +410,10 @@ export class TrainingSession implements AsyncDisposable {
   }
 
   /** The memory that training on inputs of these shapes would take, without allocating it. Targets may be left out. */
-  async estimateMemory(shapes: Record<string, readonly number[]>): Promise<MemoryEstimate> {
-    const checked = recordOf(checkDims)(shapes, "shapes");
+  async estimateMemory(
+    shapes: Record<string, readonly number[] | Record<string, readonly number[]>>,
+  ): Promise<MemoryEstimate> {
+    const checked = flattening(checkDims, isRecord)(shapes, "shapes");
     return this.#run((runtime, id) => runtime.call("estimateMemory", id, checked));
   }
 
@@ -341,7 +423,7 @@ export class TrainingSession implements AsyncDisposable {
    * @example
    * console.table(await session.profile(feeds));
    */
-  async profile(feeds: Feeds): Promise<KernelProfile[]> {
+  async profile(feeds: NestedFeeds): Promise<KernelProfile[]> {
     const copy = takeFeeds(feeds);
     return this.#run((runtime, id) => runtime.call("profile", id, copy));
   }

@@ -7,6 +7,8 @@ namespace ontrain::limits {
 
 // One file: protobuf and FlatBuffers both address 2 GiB.
 inline constexpr int64_t kFileBytes = (int64_t{1} << 31) - 1;
+// A checkpoint of ours, whose offsets are read as unsigned. It holds whatever a WebAssembly memory does.
+inline constexpr int64_t kCheckpointBytes = (int64_t{1} << 32) - 1;
 // One tensor. Its element offsets therefore fit 32 bits.
 inline constexpr int64_t kTensorElements = (int64_t{1} << 31) - 1;
 inline constexpr int64_t kTensorBytes = (int64_t{1} << 31) - 1;

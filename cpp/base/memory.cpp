@@ -20,6 +20,7 @@ std::atomic<int64_t> peak_bytes = 0;
 }  // namespace
 
 void SetMemoryLimit(int64_t bytes) { limit_bytes = std::min(bytes, limits::kHeapBytes); }
+int64_t FreeBufferBytes() { return limit_bytes - held_bytes; }
 int64_t BufferBytes() { return held_bytes; }
 int64_t PeakBufferBytes() { return peak_bytes; }
 void ResetPeakBufferBytes() { peak_bytes = held_bytes.load(); }
@@ -40,8 +41,8 @@ Buffer::Buffer(int64_t bytes, std::string_view purpose) {
   }
   if (data_ == nullptr) {
     Fail(ErrorCode::kOutOfMemory, "Out of memory: ", bytes, " bytes are needed for ", purpose, ", beside ",
-         held_bytes.load(), " in use. A smaller batch, shorter inputs, `recompute`, fewer trainable parameters, ",
-         "releasing other sessions or a larger `maxMemoryBytes` would help.");
+         held_bytes.load(), " in use. A smaller batch, shorter inputs, fewer trainable parameters, ",
+         "releasing other sessions or a larger `maxMemoryBytes` would help, as would `recompute` if it is off.");
   }
   // Stray bits in lanes that a kernel discards could be subnormal, which is slow.
   std::memset(data_ + size_, 0, kPadding);

@@ -8,6 +8,8 @@ namespace ontrain {
 
 // Caps the bytes that all Buffers hold together.
 void SetMemoryLimit(int64_t bytes);
+// What that leaves for more.
+int64_t FreeBufferBytes();
 // The bytes that all Buffers hold now, and the most they have held since the last reset.
 int64_t BufferBytes();
 int64_t PeakBufferBytes();

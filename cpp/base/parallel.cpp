@@ -1,22 +1,19 @@
 #include "base/parallel.h"
 
-#include <pthreadpool.h>
-
 #include <algorithm>
-#include <memory>
 #include <mutex>
-#include <utility>
+#include <optional>
 
 #include "base/error.h"
 #include "base/memory.h"
 #include "base/shape.h"
+#include "base/thread_pool.h"
 
 namespace ontrain {
 namespace {
 
 struct Pool {
-  std::unique_ptr<pthreadpool, decltype(&pthreadpool_destroy)> threads{nullptr, pthreadpool_destroy};
-  int thread_count = 1;
+  std::optional<ThreadPool> threads;
   Buffer scratch;
   // Sessions on different threads share the pool and its scratch, one loop at a time.
   std::mutex turn;
@@ -34,33 +31,17 @@ Buffer AllocateScratch(int threads) {
   return Buffer(int64_t{threads} * int64_t{kThreadScratchBytes}, "the threads' scratch space");
 }
 
-struct Loop {
-  FunctionRef<void(int64_t)> task;
-  std::byte* scratch;
-};
-
-void RunTask(void* context, size_t thread, size_t index) {
-  const Loop& loop = *static_cast<Loop*>(context);
-  task_scratch = loop.scratch + (thread * kThreadScratchBytes);
-  loop.task(static_cast<int64_t>(index));
-  task_scratch = nullptr;
-}
-
 }  // namespace
 
 void SetThreadCount(int threads) {
   if (threads < 1) Fail(ErrorCode::kInvalidArgument, "The thread count must be at least 1, not ", threads, ".");
   Pool& pool = ThePool();
   pool.threads.reset();
-  pool.thread_count = 1;
   pool.scratch = AllocateScratch(threads);
-  if (threads == 1) return;
-  pool.threads.reset(pthreadpool_create(static_cast<size_t>(threads)));
-  if (!pool.threads) Fail(ErrorCode::kRuntime, "Could not start ", threads, " threads.");
-  pool.thread_count = threads;
+  pool.threads.emplace(threads);
 }
 
-int ThreadCount() { return ThePool().thread_count; }
+int ThreadCount() { return ThePool().threads ? ThePool().threads->size() : 1; }
 
 void ParallelFor(int64_t count, FunctionRef<void(int64_t)> task) {
   if (task_scratch != nullptr) {
@@ -69,9 +50,12 @@ void ParallelFor(int64_t count, FunctionRef<void(int64_t)> task) {
   }
   Pool& pool = ThePool();
   const std::scoped_lock lock(pool.turn);
-  if (pool.scratch.data() == nullptr) pool.scratch = AllocateScratch(1);
-  Loop loop{task, pool.scratch.data()};
-  pthreadpool_parallelize_1d_with_thread(pool.threads.get(), RunTask, &loop, static_cast<size_t>(count), 0);
+  if (!pool.threads) SetThreadCount(1);
+  pool.threads->Run(static_cast<uint32_t>(count), [task, scratch = pool.scratch.data()](int thread, uint32_t index) {
+    task_scratch = scratch + (thread * kThreadScratchBytes);
+    task(index);
+    task_scratch = nullptr;
+  });
 }
 
 void ParallelRanges(int64_t size, int64_t grain, FunctionRef<void(int64_t, int64_t)> task) {

@@ -31,6 +31,10 @@ const char* NameOf(DataType type) {
       return "int64";
     case DataType::kBool:
       return "bool";
+    case DataType::kFloat16:
+      return "float16";
+    case DataType::kBfloat16:
+      return "bfloat16";
   }
   return "unknown";
 }
@@ -95,6 +99,14 @@ Tensor Tensor::Reshaped(Shape shape) const {
   Tensor tensor = *this;
   tensor.shape_ = std::move(shape);
   return tensor;
+}
+
+Tensor Tensor::Widened() const {
+  if (!IsHalf(type_)) return *this;
+  Tensor wide(DataType::kFloat32, shape_);
+  std::ranges::transform(values<uint16_t>(), wide.data<float>(),
+                         type_ == DataType::kFloat16 ? FromFloat16 : FromBfloat16);
+  return wide;
 }
 
 std::vector<int64_t> Tensor::ToInts() const {

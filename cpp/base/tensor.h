@@ -8,23 +8,36 @@
 #include <utility>
 #include <vector>
 
+#include "base/half.h"
 #include "base/memory.h"
 #include "base/shape.h"
 
 namespace ontrain {
 
-// The types that the core computes with, numbered as in ONNX. A bool is one byte, 0 or 1.
-enum class DataType : uint8_t { kFloat32 = 1, kUint8 = 2, kInt8 = 3, kInt32 = 6, kInt64 = 7, kBool = 9 };
+// The types that the core computes with, numbered as in ONNX. A bool is one byte, 0 or 1. The two halves only store
+// frozen weights, which are widened to compute.
+enum class DataType : uint8_t {
+  kFloat32 = 1,
+  kUint8 = 2,
+  kInt8 = 3,
+  kInt32 = 6,
+  kInt64 = 7,
+  kBool = 9,
+  kFloat16 = 10,
+  kBfloat16 = 16,
+};
 
+constexpr bool IsHalf(DataType type) { return type == DataType::kFloat16 || type == DataType::kBfloat16; }
 constexpr int SizeOf(DataType type) {
   if (type == DataType::kInt64) return 8;
+  if (IsHalf(type)) return 2;
   return type == DataType::kFloat32 || type == DataType::kInt32 ? 4 : 1;
 }
-constexpr bool IsInteger(DataType type) { return type != DataType::kFloat32 && type != DataType::kBool; }
+constexpr bool IsInteger(DataType type) { return type != DataType::kFloat32 && type < DataType::kBool; }
 // The type as the TypeScript API spells it, such as "float32".
 const char* NameOf(DataType type);
 
-// Calls visit(T{}) with the C++ type that stores `type`: uint8_t for kBool.
+// Calls visit(T{}) with the C++ type that stores `type`: uint8_t for kBool. Not for halves.
 template <typename Visitor>
 decltype(auto) VisitType(DataType type, Visitor&& visit) {
   switch (type) {
@@ -78,7 +91,14 @@ class Tensor {
   [[nodiscard]] Tensor Clone() const;
   // The same data under a shape with as many elements.
   [[nodiscard]] Tensor Reshaped(Shape shape) const;
-  // The elements of any type, converted. Floats saturate, and NaN is 0.
+  // Halves as a new float32 tensor. Any other is itself.
+  [[nodiscard]] Tensor Widened() const;
+  // Of float32 or halves.
+  [[nodiscard]] float FloatAt(int64_t index) const {
+    if (type_ == DataType::kFloat32) return data<float>()[index];
+    return type_ == DataType::kFloat16 ? FromFloat16(data<uint16_t>()[index]) : FromBfloat16(data<uint16_t>()[index]);
+  }
+  // The elements of any type but halves, converted. Floats saturate, and NaN is 0.
   [[nodiscard]] std::vector<int64_t> ToInts() const;
   [[nodiscard]] std::vector<float> ToFloats() const;
 

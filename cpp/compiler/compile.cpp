@@ -54,17 +54,19 @@ Plan Compile(Graph& graph, const Goals& goals) {
   roots.backward_begin = graph.node_count();
   Gradients gradients = Differentiate(graph, goals);
   for (const Value gradient : gradients.requested) roots.outputs.push_back(Contiguous(gradient));
+  Signature signature = goals.signature;
+  roots.backward_stores = KeepRowGradients(goals, gradients.terms, signature);
   roots.gradient_terms = std::move(gradients.terms);
 
   Program program = Schedule(graph, roots);
   DecomposeFused(program, goals.decomposed, graph.evaluator());
   AccumulateDirectly(program);
+  WidenLate(program);
   // Fusing would hide which node a probed value belongs to.
   if (!goals.probed) FuseEpilogues(program);
   Recompute(program, goals.recompute);
   if (!goals.probed) FuseElementwise(program);
   HoistStores(program);
-  Signature signature = goals.signature;
   if (goals.probed) AddProbes(program, signature);
   const int64_t arena_bytes = PlanMemory(program);
   Plan plan = Finish(std::move(program), arena_bytes, graph.origins());

@@ -13,10 +13,14 @@ struct Seed {
   Value gradient;
 };
 
+// When the gradient of a table that is only looked up is given as rows. A run then overwrites two new slots with them.
+enum class ByRows : uint8_t { kNever, kIfFew, kAlways };
+
 // A parameter whose gradient a run adds to the tensor in `slot`, which has the parameter's shape.
 struct Accumulator {
   Value parameter;
   int slot = 0;
+  ByRows by_rows = ByRows::kNever;
 };
 
 // A value that a run leaves in a slot. Everything else in the plan sees what the slot held before.

@@ -25,7 +25,7 @@ class Differentiator {
  public:
   Differentiator(Graph& graph, const Goals& goals)
       : graph_(graph), goals_(goals), active_(graph.value_count()), requested_bases_(graph.value_count()) {
-    for (const auto& [parameter, slot] : goals.accumulators) {
+    for (const auto& [parameter, slot, by_rows] : goals.accumulators) {
       slots_[parameter.id()] = slot;
       active_[parameter.id()] = true;
     }

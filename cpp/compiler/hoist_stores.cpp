@@ -14,8 +14,11 @@ bool CanWriteInPlace(const Program& program, const Task& writer, const Task& sto
   const View& target = store.outputs[0];
   const auto is_whole = [&](const View& view) { return program.Covers(view) && view.shape == target.shape; };
   const auto reads_in_step = [&](const View& input) { return input.buffer != target.buffer || is_whole(input); };
-  return writer.op == Op::kElementwise && writer.outputs[0].shape == target.shape && is_whole(store.inputs[0]) &&
-         is_whole(target) && std::all_of(writer.inputs.begin(), writer.inputs.end(), reads_in_step);
+  const auto is_target = [&](const View& input) { return input.buffer == target.buffer; };
+  if (writer.outputs[0].shape != target.shape || !is_whole(store.inputs[0]) || !is_whole(target)) return false;
+  if (writer.op == Op::kScatter)
+    return reads_in_step(writer.inputs[0]) && !is_target(writer.inputs[1]) && !is_target(writer.inputs[2]);
+  return writer.op == Op::kElementwise && std::all_of(writer.inputs.begin(), writer.inputs.end(), reads_in_step);
 }
 
 }  // namespace
@@ -29,7 +32,8 @@ void HoistStores(Program& program) {
   for (int index = 0; index < std::ssize(program.tasks); ++index) {
     Task& task = program.tasks[index];
     int position = index;
-    if (task.op == Op::kStore && task.write == Write::kOverwrite && writers[task.inputs[0].buffer] >= 0) {
+    if (task.op == Op::kStore && task.write == Write::kOverwrite && !task.backward &&
+        writers[task.inputs[0].buffer] >= 0) {
       Program::Storage& value = program.buffers[task.inputs[0].buffer];
       const int writer = writers[task.inputs[0].buffer];
       position = std::max(writer, last_reads[task.outputs[0].buffer]);

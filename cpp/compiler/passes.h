@@ -28,6 +28,9 @@ struct Gradients {
 // Adds the backward half to the graph, for the values between the seeds and what is asked for, and no others.
 Gradients Differentiate(Graph& graph, const Goals& goals);
 
+// Takes out the terms of each table whose gradient is to be given as rows, and adds the slots and stores for those.
+std::vector<Store> KeepRowGradients(const Goals& goals, std::vector<GradientTerm>& terms, Signature& signature);
+
 // What a program must bring about.
 struct Roots {
   // Contiguous.
@@ -36,6 +39,8 @@ struct Roots {
   std::vector<GradientTerm> gradient_terms;
   // The first node of the backward half.
   int backward_begin = 0;
+  // The backward half ends with these.
+  std::vector<Store> backward_stores{};
 };
 
 // Lists the nodes that the roots need, which removes dead code, and folds the small constant ones.
@@ -47,18 +52,21 @@ void DecomposeFused(Program& program, std::span<const Op> ops, Evaluator evaluat
 // Lets the kernels that compute a parameter's gradient add straight into its accumulator.
 void AccumulateDirectly(Program& program);
 
+// Lets lookups and products read halves as they are, and widens the others just before their first reader.
+void WidenLate(Program& program);
+
 // Moves additions and clamps into the products, convolutions and norms before them.
 void FuseEpilogues(Program& program);
 
 // Has the backward half compute values again instead of keeping them: always those that come from constants alone,
-// such as dequantised weights, and with `activations` all that are cheap for their size.
+// such as dequantised or widened weights, and with `activations` all that are cheap for their size.
 void Recompute(Program& program, bool activations);
 
 // Merges neighbouring elementwise tasks of one shape, so that their intermediate values never reach memory.
 void FuseElementwise(Program& program);
 
 // Moves each store of a computed value as early as is safe, so that an update holds one parameter's new values at a
-// time. Where it can, the formula that computes the value writes it there itself.
+// time. Where it can, the formula or the scatter that computes the value writes it there itself.
 void HoistStores(Program& program);
 
 // Follows each task with those that record its results' extremes, in a new slot. See compiler/probes.h.

@@ -14,6 +14,8 @@ Value MatchNorm(Value value);
 // log(sigmoid(x)) and log(1 - sigmoid(x)), which as they are written become infinite where the sigmoid rounds to 0
 // or 1.
 Value MatchLogSigmoid(Value value);
+// The product of values with a softmax over scaled and masked products, where that is worth fusing.
+Value MatchAttention(Value value);
 
 struct Operands {
   Value first;

@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "compiler/passes.h"
 #include "graph/checks.h"
 
 namespace ontrain {
@@ -25,6 +26,10 @@ Value PlanBuilder::Feed(std::string name, const Tensor& current) {
   return graph_.Feed(AddSlot({Slot::Role::kFeed, std::move(name), current.type(), current.shape()}), current);
 }
 
+Value PlanBuilder::Assumed(std::string name, const Tensor& assumed) {
+  return graph_.Feed(AddSlot({Slot::Role::kArgument, std::move(name), assumed.type(), assumed.shape()}), assumed);
+}
+
 void PlanBuilder::Output(std::string name, Value value) {
   goals_.signature.outputs.push_back(std::move(name));
   goals_.outputs.push_back(value);
@@ -41,9 +46,13 @@ void PlanBuilder::Store(Value target, Value value) {
   goals_.stores.push_back({target, value});
 }
 
-void PlanBuilder::Accumulate(std::string name, Value parameter) {
+std::vector<Value> PlanBuilder::GradientsNow(Value value, Value gradient, std::vector<Value> inputs) {
+  return Differentiate(graph_, {.seeds = {{value, gradient}}, .gradients_of = std::move(inputs)}).requested;
+}
+
+void PlanBuilder::Accumulate(std::string name, Value parameter, ByRows by_rows) {
   goals_.accumulators.push_back(
-      {parameter, AddSlot({Slot::Role::kGradient, std::move(name), parameter.type(), parameter.shape()})});
+      {parameter, AddSlot({Slot::Role::kGradient, std::move(name), parameter.type(), parameter.shape()}), by_rows});
 }
 
 Plan PlanBuilder::Compile(Options options) {

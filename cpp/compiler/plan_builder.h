@@ -21,6 +21,8 @@ class PlanBuilder {
   Value Argument(std::string name, DataType type, Shape shape);
   // The plan may come to depend on the values of a small feed: see ConsultedFeeds.
   Value Feed(std::string name, const Tensor& current);
+  // An argument that shapes may depend on. They take it to be `assumed`, whatever a run is given.
+  Value Assumed(std::string name, const Tensor& assumed);
 
   // The forward half computes an output. One without a name is merely kept for the backward half.
   void Output(std::string name, Value value);
@@ -29,8 +31,10 @@ class PlanBuilder {
   void Store(Value target, Value value);
 
   void Seed(Value value, Value gradient) { goals_.seeds.push_back({value, gradient}); }
+  // The gradients of `inputs`, from that of `value`, as ordinary values that the forward half can compute.
+  std::vector<Value> GradientsNow(Value value, Value gradient, std::vector<Value> inputs);
   // Has the backward half add the gradient of `parameter` to the kGradient slot of this name.
-  void Accumulate(std::string name, Value parameter);
+  void Accumulate(std::string name, Value parameter, ByRows by_rows = ByRows::kNever);
 
   struct Options {
     bool recompute = false;

@@ -24,6 +24,7 @@ std::optional<Shifted> AsShifted(Value value) {
 }
 
 Value Recognize(Value value) {
+  if (const Value attention = MatchAttention(value)) return attention;
   // Elementwise operations are computed in memory order, under one transpose.
   const bool transposed = value.node().op == Op::kTranspose;
   const Value computed = transposed ? value.node().inputs[0] : value;

@@ -4,7 +4,7 @@
 
 namespace ontrain {
 
-// The fused form of a value that completes an exported norm or activation; otherwise the value itself.
+// The fused form of a value that completes an exported norm, activation or attention; otherwise the value itself.
 // Called on each ONNX node's results as they are lowered, before anything reads the parts.
 Value Recognize(Value value);
 

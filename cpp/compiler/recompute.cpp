@@ -14,34 +14,49 @@ constexpr double kCheapTerms = 128;
 // The most tasks in a row that run again. It ends the chain of a residual stream, which would else be rebuilt whole.
 constexpr int kLongestChain = 16;
 
-bool IsCheapForItsSize(const Task& task) {
+bool IsWorthRedoing(const Task& task, bool follows_norm) {
   const PrimitiveTraits::Recomputation rule = TraitsOf(task.op).recomputation;
   if (rule != PrimitiveTraits::kIfCheap) return rule == PrimitiveTraits::kRedone;
-  // A layer that widens its input is kept in the narrow form.
-  return TermsPerOutput(task) <= kCheapTerms || task.outputs[0].size() >= 2 * task.inputs[0].size();
+  // A layer that widens its input is kept in the narrow form. So are those that open a transformer's block, which
+  // widen it between them: to queries, keys and values.
+  return TermsPerOutput(task) <= kCheapTerms || task.outputs[0].size() >= 2 * task.inputs[0].size() || follows_norm;
 }
 
 // By buffer: whether the backward half computes it again.
 std::vector<bool> ChooseDiscarded(const Program& program, bool activations) {
   std::vector<bool> constant(program.buffers.size());
   for (size_t buffer = 0; buffer < constant.size(); ++buffer) {
-    constant[buffer] = program.buffers[buffer].place.space == BufferPlace::Space::kConstant;
+    const Program::Storage& storage = program.buffers[buffer];
+    constant[buffer] = storage.place.space == BufferPlace::Space::kConstant || IsHalf(storage.type);
   }
+  const std::vector<int> readers = program.CountReaders();
   std::vector<int> chains(program.buffers.size());
   std::vector<bool> discarded(program.buffers.size());
+  std::vector<bool> normalized(program.buffers.size());
   for (const Task& task : program.tasks) {
     if (task.backward || !program.buffers[task.outputs[0].buffer].in_arena()) continue;
     bool from_constants = true;
+    bool follows_norm = false;
+    // Its result then takes no more memory than that operand would, as a residual sum's does.
+    bool stands_for_operand = false;
     int chain = 1;
     for (const View& input : task.inputs) {
       if (!input.present()) continue;
       from_constants = from_constants && constant[input.buffer];
+      follows_norm = follows_norm || normalized[input.buffer];
+      const Program::Storage& storage = program.buffers[input.buffer];
+      if (task.op == Op::kElementwise && storage.in_arena() && !discarded[input.buffer] && readers[input.buffer] == 1 &&
+          storage.type == task.outputs[0].type && storage.elements >= task.outputs[0].size()) {
+        stands_for_operand = true;
+      }
       chain = std::max(chain, chains[input.buffer] + 1);
     }
-    const bool discard = from_constants || (activations && chain <= kLongestChain && IsCheapForItsSize(task));
+    const bool is_redone = !stands_for_operand && chain <= kLongestChain && IsWorthRedoing(task, follows_norm);
+    const bool discard = from_constants || (activations && is_redone);
     for (const View& output : task.outputs) {
       if (!output.present()) continue;
       constant[output.buffer] = from_constants;
+      normalized[output.buffer] = task.op == Op::kLayerNorm;
       discarded[output.buffer] = discard;
       chains[output.buffer] = discard && !from_constants ? chain : 0;
     }

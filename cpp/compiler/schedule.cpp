@@ -40,6 +40,7 @@ class Scheduler {
     }
     for (const Value output : roots.outputs) Need(output);
     for (const Store& store : roots.stores) Need(store.value);
+    for (const Store& store : roots.backward_stores) Need(store.value);
     for (auto node = graph_.nodes().rbegin(); node != graph_.nodes().rend(); ++node) {
       if (!needed_[node->id]) continue;
       for (const Value input : node->inputs) Need(input);
@@ -48,9 +49,10 @@ class Scheduler {
     auto next = terms_by_node.begin();
     for (int id = 0; id <= graph_.node_count(); ++id) {
       if (id < graph_.node_count() && needed_[id]) AddTask(graph_.nodes()[id], id >= roots.backward_begin);
-      if (id + 1 == roots.backward_begin) AddStores(roots.stores);
+      if (id + 1 == roots.backward_begin) AddStores(roots.stores, /*backward=*/false);
       for (; next != terms_by_node.end() && next->first == id; ++next) AddTerm(*next->second);
     }
+    AddStores(roots.backward_stores, /*backward=*/true);
     for (const Value output : roots.outputs) program_.outputs.push_back(ViewOf(output));
     program_.Sweep();
     return std::move(program_);
@@ -70,10 +72,21 @@ class Scheduler {
     return {BufferPlace::Space::kConstant, std::ssize(program_.constants) - 1};
   }
 
+  // Only here, since a value that nothing needs may be larger, such as logits that a loss makes a chunk at a time.
+  void RequireFits(Value value) const {
+    try {
+      ByteCount(value.type(), value.shape());
+    } catch (const Error& error) {
+      Fail(error.code(), graph_.origins()[value.node().origin], ": ", error.what());
+    }
+  }
+
   View ViewOf(Value value) {
     if (!value) return {};
     const Value base = value.base();
     int& buffer = buffers_[base.id()];
+    RequireFits(value);
+    RequireFits(base);
     if (buffer < 0) buffer = program_.AddBuffer({PlaceOf(base), base.type(), base.size()});
     return value.ViewIn(buffer);
   }
@@ -89,7 +102,7 @@ class Scheduler {
     program_.tasks.push_back(std::move(task));
   }
 
-  void AddStores(const std::vector<Store>& stores) {
+  void AddStores(const std::vector<Store>& stores, bool backward) {
     std::vector<bool> overwritten(graph_.value_count());
     for (const auto& [target, value] : stores) {
       if (overwritten[value.base().id()]) Fail(ErrorCode::kRuntime, "A store reads what an earlier one overwrites.");
@@ -98,7 +111,7 @@ class Scheduler {
       const View to = ViewOf(target);
       // A primitive that updates has put the value there already.
       if (from.buffer == to.buffer) continue;
-      program_.tasks.push_back({{Op::kStore, {}, {from}, {to}, Write::kOverwrite, value.node().origin}});
+      program_.tasks.push_back({{Op::kStore, {}, {from}, {to}, Write::kOverwrite, value.node().origin}, backward});
     }
   }
 

@@ -70,6 +70,12 @@ class CpuBackend final : public backend::Backend {
   }
   Handle Adopt(const Tensor& tensor) override { return std::make_shared<HostTensor>(tensor); }
   std::shared_ptr<backend::Arena> NewArena() override { return std::make_shared<HostArena>(); }
+  [[nodiscard]] int64_t RoomFor(const backend::Arena* arena, int64_t other_bytes) const override {
+    const size_t own = arena != nullptr ? static_cast<const HostArena*>(arena)->buffer.size() : 0;
+    // Plans, small objects and the heap's gaps need some too.
+    const int64_t room = (FreeBufferBytes() + static_cast<int64_t>(own) - other_bytes) / 20 * 19;
+    return std::max(room, static_cast<int64_t>(own));
+  }
 
   [[nodiscard]] std::vector<Op> LackedPrimitives() const override { return {}; }
   std::shared_ptr<backend::PreparedPlan> Prepare(Plan plan) override {

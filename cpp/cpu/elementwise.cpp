@@ -4,18 +4,11 @@
 #include <utility>
 #include <vector>
 
-#include "base/random.h"
 #include "cpu/kernel.h"
+#include "kernels/widen.h"
+#include "kernels/work.h"
 
 namespace ontrain::cpu {
-namespace {
-
-uint64_t KeyOf(const Instruction& random, const Frame& frame) {
-  const auto* key = frame.Data<uint64_t>(random.inputs[0]);
-  return MixKey(MixKey(key[0], key[1]), random.As<RandomStream>().stream);
-}
-
-}  // namespace
 
 template <>
 Kernel Bind<Op::kElementwise>(const Instruction& instruction) {
@@ -38,11 +31,20 @@ Kernel Bind<Op::kElementwise>(const Instruction& instruction) {
 }
 
 template <>
+Kernel Bind<Op::kWiden>(const Instruction& instruction) {
+  return {[&x = instruction.inputs[0], &y = instruction.outputs[0]](const Frame& frame) {
+    kernels::ParallelItems(x.size(), 1, [&](int begin, int end) {
+      kernels::Widen(x.type, frame.Data<uint16_t>(x) + begin, frame.Data(y) + begin, end - begin);
+    });
+  }};
+}
+
+template <>
 Kernel Bind<Op::kRandomMask>(const Instruction& instruction) {
   return {[&instruction](const Frame& frame) {
     const View& mask = instruction.outputs[0];
-    kernels::RandomMask(KeyOf(instruction, frame), instruction.As<RandomStream>().ratio, frame.Data<uint8_t>(mask),
-                        mask.size());
+    kernels::RandomMask(frame.RandomKey(instruction, instruction.inputs[0]), instruction.As<RandomStream>().ratio,
+                        frame.Data<uint8_t>(mask), mask.size());
   }};
 }
 
@@ -50,7 +52,7 @@ template <>
 Kernel Bind<Op::kRandomUniform>(const Instruction& instruction) {
   return {[&instruction](const Frame& frame) {
     const View& y = instruction.outputs[0];
-    kernels::UniformNoise(KeyOf(instruction, frame), frame.Data<float>(y), y.size());
+    kernels::UniformNoise(frame.RandomKey(instruction, instruction.inputs[0]), frame.Data<float>(y), y.size());
   }};
 }
 

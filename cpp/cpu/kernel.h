@@ -5,6 +5,7 @@
 #include <functional>
 #include <span>
 
+#include "base/random.h"
 #include "graph/plan.h"
 
 namespace ontrain::cpu {
@@ -22,6 +23,11 @@ struct Frame {
   [[nodiscard]] T* Data(const View& view) const {
     if (!view.present()) return nullptr;
     return reinterpret_cast<T*>(buffers[view.buffer] + (static_cast<size_t>(view.offset) * SizeOf(view.type)));
+  }
+
+  // Of an instruction with a RandomStream, whose operand `key` has the seed and the pass.
+  [[nodiscard]] uint64_t RandomKey(const Instruction& instruction, const View& key) const {
+    return MixKey(MixKey(Data<uint64_t>(key)[0], Data<uint64_t>(key)[1]), instruction.As<RandomStream>().stream);
   }
 
   // Whether the instruction adds to its first output, rather than overwriting it.

@@ -18,7 +18,8 @@ Kernel Bind<Op::kMatMul>(const Instruction& instruction) {
                                 .b_strides = b.strides,
                                 .addend_strides = accumulates ? y.strides : instruction.inputs[2].strides,
                                 .y_strides = y.strides,
-                                .clamp = {bounds.low, bounds.high}};
+                                .clamp = {bounds.low, bounds.high},
+                                .b_type = b.type};
   shape.b_strides.insert(shape.b_strides.begin(), y.rank() - b.rank(), 0);
   kernels::MatMul product(std::move(shape));
   const int64_t workspace_bytes = product.WorkspaceBytes();

@@ -11,7 +11,7 @@
 namespace ontrain {
 namespace {
 
-constexpr flat::Format kFormat = {"ODTC", FileKind::kCheckpoint, "The checkpoint"};
+constexpr flat::Format kFormat = {"ODTC", FileKind::kCheckpoint, "The checkpoint", limits::kCheckpointBytes};
 constexpr int32_t kVersion = 2;
 
 // The slots of ort_training_checkpoint.fbs.

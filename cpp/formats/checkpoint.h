@@ -72,7 +72,7 @@ Checkpoint ReadCheckpoint(ByteSpan bytes);
 // Reads external data from beside the file.
 Checkpoint ReadCheckpointFile(const std::string& path);
 
-// Fails with kUnsupported past limits::kFileBytes.
+// Fails with kUnsupported past limits::kCheckpointBytes. Past limits::kFileBytes, no other program can read the file.
 Encoder EncodeCheckpoint(const Checkpoint& checkpoint);
 
 }  // namespace ontrain

@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <array>
 
-#include "base/limits.h"
-
 namespace ontrain {
 namespace {
 
@@ -99,10 +97,10 @@ void FailIfOtherKind(std::string_view start, FileKind expected, std::string_view
   }
 }
 
-void CheckFileSize(int64_t bytes, std::string_view subject) {
-  if (bytes > limits::kFileBytes) {
-    Fail(ErrorCode::kUnsupported, subject, " takes ", bytes, " bytes, past the limit of ", limits::kFileBytes,
-         " in one file.");
+void CheckFileSize(int64_t bytes, std::string_view subject, int64_t limit, std::string_view advice) {
+  if (bytes > limit) {
+    Fail(ErrorCode::kUnsupported, subject, " takes ", bytes, " bytes, past the limit of ", limit, " in one file.",
+         advice);
   }
 }
 

@@ -4,6 +4,7 @@
 #include <string_view>
 
 #include "base/error.h"
+#include "base/limits.h"
 
 // Names the file that was given by mistake, from its first bytes.
 namespace ontrain {
@@ -17,7 +18,8 @@ inline constexpr int64_t kSignatureBytes = 64;
 // is for a file that has already proved unreadable. `subject` is such as "The model".
 void FailIfOtherKind(std::string_view start, FileKind expected, std::string_view subject, ErrorCode code);
 
-// Fails with kUnsupported past limits::kFileBytes.
-void CheckFileSize(int64_t bytes, std::string_view subject);
+// Fails with kUnsupported past the limit.
+void CheckFileSize(int64_t bytes, std::string_view subject, int64_t limit = limits::kFileBytes,
+                   std::string_view advice = "");
 
 }  // namespace ontrain

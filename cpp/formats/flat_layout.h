@@ -35,6 +35,7 @@ struct Format {
   FileKind kind;
   // For messages, such as "The checkpoint".
   std::string_view subject;
+  int64_t most_sealed_bytes = limits::kFileBytes;
 };
 
 // A table's fields, by slot.

@@ -16,7 +16,7 @@ constexpr int64_t kReadsPerByte = 16;
 
 FlatFileReader::FlatFileReader(const flat::Format& format, int64_t total_bytes, ReadTables read_tables)
     : format_(format), total_bytes_(total_bytes), read_tables_(std::move(read_tables)) {
-  CheckFileSize(total_bytes, format_.subject);
+  CheckFileSize(total_bytes, format_.subject, format_.most_sealed_bytes);
 }
 
 void FlatFileReader::Write(ByteSpan chunk) {
@@ -56,6 +56,7 @@ void FlatFileReader::ReadHeader() {
     if (head_bytes_ < flat::kHeaderBytes + flat::kChecksumBytes || head_bytes_ + flat::kTrailerBytes > file_bytes_) {
       FailDamaged("the sizes in its header are impossible");
     }
+    CheckFileSize(file_bytes_, format_.subject, format_.most_sealed_bytes);
     if (total_bytes_ != kUnknownSize && total_bytes_ != file_bytes_) FailSize(total_bytes_);
   }
   has_header_ = true;
@@ -64,8 +65,8 @@ void FlatFileReader::ReadHeader() {
 
 void FlatFileReader::Consume(ByteSpan chunk) {
   const int64_t begin = std::exchange(position_, position_ + std::ssize(chunk));
-  CheckFileSize(position_, format_.subject);
   if (!sealed()) {
+    CheckFileSize(std::max(position_, total_bytes_), format_.subject);
     Hold(chunk);
     return;
   }

@@ -87,7 +87,7 @@ Encoder FlatFileWriter::Finish(Offset root, const flat::Format& format) {
     payloads.Append(tensor);
   }
   const int64_t file_bytes = head_bytes + payloads.size() + flat::kTrailerBytes;
-  CheckFileSize(file_bytes, format.subject);
+  CheckFileSize(file_bytes, format.subject, format.most_sealed_bytes);
   StoreWord(head, flat::kHeadSizeOffset, head_bytes);
   StoreWord(head, flat::kFileSizeOffset, file_bytes);
 

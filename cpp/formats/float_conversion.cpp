@@ -6,27 +6,14 @@
 #include <cmath>
 #include <cstring>
 
+#include "base/half.h"
 #include "formats/bytes.h"
 
 namespace ontrain {
 namespace {
 
-constexpr uint32_t kFloatInfinity = 0x7f800000;
-constexpr uint32_t kHalfInfinity = 0x7c00;
-// The mantissa bits that float32 has beyond float16's, and the difference of their exponent biases.
-constexpr uint32_t kExtraBits = 13;
-constexpr uint32_t kExtraBias = (127U - 15U) << 23U;
-
 constexpr uint32_t ShiftRoundingToEven(uint32_t bits, uint32_t shift) {
   return (bits + (1U << (shift - 1)) - 1 + ((bits >> shift) & 1U)) >> shift;
-}
-
-float FromFloat16(uint16_t half) {
-  const uint32_t magnitude = half & 0x7fffU;
-  uint32_t bits = (magnitude << kExtraBits) + kExtraBias;
-  if (magnitude >= kHalfInfinity) bits |= kFloatInfinity;
-  if (magnitude < 0x400) bits = std::bit_cast<uint32_t>(static_cast<float>(magnitude) * 0x1p-24F);
-  return std::bit_cast<float>(bits | ((half & 0x8000U) << 16U));
 }
 
 uint16_t ToFloat16(float value) {
@@ -41,8 +28,6 @@ uint16_t ToFloat16(float value) {
   }
   return static_cast<uint16_t>(half | (std::signbit(value) ? 0x8000U : 0U));
 }
-
-float FromBfloat16(uint16_t bits) { return std::bit_cast<float>(uint32_t{bits} << 16U); }
 
 uint16_t ToBfloat16(float value) {
   return static_cast<uint16_t>(std::isnan(value) ? 0x7fc0 : ShiftRoundingToEven(std::bit_cast<uint32_t>(value), 16));

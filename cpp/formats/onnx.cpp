@@ -68,4 +68,8 @@ void ForEachTensor(Model& model, FunctionRef<void(StoredTensor&)> visit) {
   }
 }
 
+void WidenHalves(Model& model) {
+  ForEachTensor(model, [](StoredTensor& tensor) { tensor.Widen(); });
+}
+
 }  // namespace ontrain::onnx

@@ -148,5 +148,6 @@ const std::string* FindMetadata(const std::vector<Metadata>& metadata, std::stri
 
 // Visits every initializer and tensor attribute, those of subgraphs and functions included.
 void ForEachTensor(Model& model, FunctionRef<void(StoredTensor&)> visit);
+void WidenHalves(Model& model);
 
 }  // namespace ontrain::onnx

@@ -35,7 +35,8 @@ struct ModelDecoder::State {
   std::string start;
 };
 
-ModelDecoder::ModelDecoder(int64_t total_bytes) : state_(std::make_unique<State>(total_bytes)) {
+ModelDecoder::ModelDecoder(int64_t total_bytes, Halves halves)
+    : state_(std::make_unique<State>(total_bytes)), halves_(halves) {
   CheckFileSize(total_bytes, "The model");
 }
 
@@ -58,6 +59,7 @@ Model ModelDecoder::Finish() {
     if (std::ssize(start) < kSignatureBytes) state_->stream.Write(AsBytes(start));
     state_->stream.Finish();
   });
+  if (halves_ == Halves::kWiden) WidenHalves(state_->model);
   return std::move(state_->model);
 }
 
@@ -81,14 +83,14 @@ std::unique_ptr<ExternalDataDecoder> ExternalDataDecoderFor(Model& model, const 
                                                ErrorCode::kInvalidModel, total_bytes);
 }
 
-Model ReadModel(ByteSpan bytes) {
-  ModelDecoder decoder(std::ssize(bytes));
+Model ReadModel(ByteSpan bytes, Halves halves) {
+  ModelDecoder decoder(std::ssize(bytes), halves);
   decoder.Write(bytes);
   return decoder.Finish();
 }
 
-Model ReadModelFile(const std::string& path) {
-  ModelDecoder decoder(FileSize(path));
+Model ReadModelFile(const std::string& path, Halves halves) {
+  ModelDecoder decoder(FileSize(path), halves);
   ReadFile(path, decoder);
   Model model = decoder.Finish();
   for (const std::string& location : ExternalLocations(model)) {

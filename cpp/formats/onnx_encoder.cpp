@@ -5,6 +5,7 @@
 #include "formats/file_kind.h"
 #include "formats/onnx_fields.h"
 #include "formats/onnx_io.h"
+#include "formats/payload.h"
 
 // Recursion here follows subgraphs only, whose nesting the reader has bounded.
 // NOLINTBEGIN(misc-no-recursion)
@@ -65,7 +66,14 @@ Encoder Encode(const StoredTensor& tensor) {
   for (const int64_t dim : tensor.dims) message.Int(TensorField::kDims, dim);
   message.Int(TensorField::kType, static_cast<int64_t>(tensor.type));
   message.StringUnlessEmpty(TensorField::kName, tensor.name);
-  if (BitsOf(tensor.type) > 0) {
+  if (tensor.external && tensor.data.has_data()) {
+    for (const Metadata& entry : {Metadata{"location", tensor.external->location},
+                                  {"offset", Text(tensor.external->offset)},
+                                  {"length", Text(PayloadBytes(tensor))}}) {
+      message.Nested(TensorField::kExternalData, Encode(entry));
+    }
+    message.Int(TensorField::kDataLocation, 1);
+  } else if (BitsOf(tensor.type) > 0) {
     Encoder payload;
     if (const std::optional<double> exact = tensor.ExactNumber()) {
       payload.Append(BytesOf(*exact));
@@ -168,9 +176,7 @@ Encoder Encode(const Function& function) {
   return message.Finish(function.other_fields);
 }
 
-}  // namespace
-
-Encoder EncodeModel(const Model& model) {
+Encoder Encode(const Model& model) {
   Message message;
   message.Int(ModelField::kIrVersion, model.ir_version);
   message.StringUnlessEmpty(ModelField::kProducerName, model.producer_name);
@@ -178,9 +184,38 @@ Encoder EncodeModel(const Model& model) {
   for (const Opset& opset : model.opsets) message.Nested(ModelField::kOpset, Encode(opset));
   for (const Metadata& entry : model.metadata) message.Nested(ModelField::kMetadata, Encode(entry));
   for (const Function& function : model.functions) message.Nested(ModelField::kFunction, Encode(function));
-  Encoder encoder = message.Finish(model.other_fields);
-  CheckFileSize(encoder.size(), "The model");
+  return message.Finish(model.other_fields);
+}
+
+}  // namespace
+
+Encoder EncodeModel(const Model& model) {
+  Encoder encoder = Encode(model);
+  CheckFileSize(encoder.size(), "The model", limits::kFileBytes, " Use exportModelFiles, which writes external data.");
   return encoder;
+}
+
+std::vector<NamedEncoder> EncodeModelFiles(Model model, const std::string& name, int64_t most_bytes) {
+  // Runtimes read shapes and other small tensors before they open external data.
+  constexpr int64_t kLeastBytes = 1024;
+  constexpr int64_t kAlignment = 64;
+  std::vector<NamedEncoder> files = {{name, Encode(model)}};
+  if (files[0].encoder.size() <= most_bytes) return files;
+  ForEachTensor(model, [&](StoredTensor& tensor) {
+    const int64_t bytes = PayloadBytes(tensor);
+    if (bytes < kLeastBytes) return;
+    if (files.size() == 1 || RoundUp(files.back().encoder.size(), kAlignment) + bytes > most_bytes) {
+      files.push_back({files.size() == 1 ? name + "_data" : Text(name, "_data_", files.size() - 1), {}});
+    }
+    auto& [location, data] = files.back();
+    const int64_t offset = RoundUp(data.size(), kAlignment);
+    data.Append(std::string(static_cast<size_t>(offset - data.size()), '\0'));
+    data.Append(tensor);
+    tensor.external = {location, offset};
+  });
+  files[0].encoder = Encode(model);
+  CheckFileSize(files[0].encoder.size(), "The model without its external data");
+  return files;
 }
 
 }  // namespace ontrain::onnx

@@ -43,7 +43,7 @@ void AppendDims(const Field& field, Shape& dims) {
 
 class TensorReader final : public MessageReader {
  public:
-  explicit TensorReader(StoredTensor& tensor) : tensor_(tensor) {}
+  explicit TensorReader(StoredTensor& tensor) : tensor_(tensor) { tensor.keeps_halves = true; }
 
   // Writers put the type and shape first, so a payload that fits them goes straight into its tensor.
   bool OpenPayload(uint32_t number, int64_t bytes) override {
@@ -202,7 +202,7 @@ class SparseTensorReader final : public MessageReader {
       Fail(ErrorCode::kUnsupported, "The sparse tensor \"", dense_.name,
            "\" has external data. Save it dense, or inside the model.");
     }
-    const Tensor& values = values_.Values();
+    const Tensor values = values_.Values();
     const std::vector<int64_t> positions = values.size() > 0 ? FlatPositions(values.size()) : std::vector<int64_t>();
     dense_.data = Tensor::Zeros(values.type(), dense_.dims);
     const int width = SizeOf(values.type());

@@ -31,7 +31,12 @@ int64_t PayloadBytes(const StoredTensor& tensor) {
 }
 
 TensorFiller::TensorFiller(StoredTensor& tensor) : type_(tensor.type), missing_bytes_(PayloadBytes(tensor)) {
-  const std::optional<DataType> core_type = CoreTypeOf(type_);
+  constexpr int64_t kLeastHalfBytes = 2048;
+  std::optional<DataType> core_type = CoreTypeOf(type_);
+  if (tensor.keeps_halves && core_type && BitsOf(type_) == 16 && tensor.dims.size() > 1 &&
+      missing_bytes_ >= kLeastHalfBytes) {
+    core_type = static_cast<DataType>(type_);
+  }
   data_ = core_type ? Tensor(*core_type, tensor.dims) : Tensor(DataType::kUint8, {missing_bytes_});
   tensor.data = data_;
 }
@@ -39,7 +44,7 @@ TensorFiller::TensorFiller(StoredTensor& tensor) : type_(tensor.type), missing_b
 void TensorFiller::Write(ByteSpan chunk) {
   chunk = TakeFront(chunk, missing_bytes_);
   missing_bytes_ -= std::ssize(chunk);
-  if (IsConvertedFloat(type_)) {
+  if (IsConvertedFloat(type_) && !IsHalf(data_.type())) {
     WriteFloats(chunk);
     return;
   }

@@ -63,7 +63,7 @@ StoredTensor StoredTensor::From(std::string name, Tensor values) {
       .name = std::move(name), .type = StoredTypeOf(values.type()), .dims = values.shape(), .data = std::move(values)};
 }
 
-const Tensor& StoredTensor::Values() const {
+Tensor StoredTensor::Values() const {
   if (external) {
     Fail(ErrorCode::kNotFound, "The tensor \"", name, "\" is stored in the external file \"", external->location,
          "\", which was not given. Load from a URL or a path beside that file, or pass it in `externalData`.");
@@ -72,7 +72,12 @@ const Tensor& StoredTensor::Values() const {
     Fail(ErrorCode::kUnsupported, "The tensor \"", name, "\" has the type ", NameOf(type),
          ", which is not supported here. Export the model with float32, int64 or int32 in its place.");
   }
-  return data;
+  return data.Widened();
+}
+
+void StoredTensor::Widen() {
+  keeps_halves = false;
+  data = data.Widened();
 }
 
 std::optional<double> StoredTensor::ExactNumber() const {

@@ -51,7 +51,9 @@ struct StoredTensor {
 
   // `data`, in the core's type and shaped as `dims`. Fails, naming the tensor, if the core lacks the type or the
   // external data was not read.
-  [[nodiscard]] const Tensor& Values() const;
+  [[nodiscard]] Tensor Values() const;
+  // Has `data` hold float32 in place of halves, also once it is read.
+  void Widen();
   // `unrounded`, unless `data` has changed since it was read.
   [[nodiscard]] std::optional<double> ExactNumber() const;
 
@@ -67,6 +69,8 @@ struct StoredTensor {
   std::string other_fields;
   // Of a model's float64 tensor with one element: that element before it was rounded, since it may decide a shape.
   std::optional<double> unrounded{};
+  // If it is a large matrix of 16-bit floats, `data` holds those as they are.
+  bool keeps_halves = false;
 };
 
 }  // namespace ontrain

@@ -41,7 +41,7 @@ size_t Encoder::Read(std::span<std::byte> chunk) {
     Piece& piece = pieces_[next_piece_];
     if (piece.kind == Kind::kChecksum && piece_offset_ == 0) piece.bytes = BytesOf(hasher_.Digest());
     const std::span<std::byte> target = TakeFront(chunk, piece.size - piece_offset_);
-    if (IsConvertedFloat(piece.type)) {
+    if (IsConvertedFloat(piece.type) && !IsHalf(piece.data.type())) {
       ReadConvertedFloats(piece.data.values<const float>(), piece.type, piece_offset_, target);
     } else {
       const ByteSpan source = piece.kind == Kind::kTensor ? piece.data.bytes() : AsBytes(piece.bytes);
@@ -74,11 +74,11 @@ void Encoder::Append(std::string bytes) {
 }
 
 void Encoder::Append(const StoredTensor& tensor) {
-  const Tensor& data = tensor.external ? tensor.Values() : tensor.data;
+  const Tensor data = tensor.external ? tensor.Values() : tensor.data;
   const std::optional<DataType> core_type = CoreTypeOf(tensor.type);
   const int64_t bytes = PayloadBytes(tensor);
-  if (!data.has_data() || data.type() != core_type.value_or(DataType::kUint8) ||
-      data.size() != (core_type ? ElementCount(tensor.dims) : bytes)) {
+  const bool is_typed = StoredTypeOf(data.type()) == tensor.type || data.type() == core_type.value_or(DataType::kUint8);
+  if (!data.has_data() || !is_typed || data.size() != (core_type ? ElementCount(tensor.dims) : bytes)) {
     Fail(ErrorCode::kInvalidArgument, "The tensor \"", tensor.name, "\" cannot be written: its data is not ",
          NameOf(tensor.type), " of shape ", tensor.dims, ".");
   }

@@ -6,6 +6,7 @@
 #include "base/limits.h"
 #include "graph/checks.h"
 #include "graph/gradients.h"
+#include "graph/open_length.h"
 #include "graph/ops.h"
 
 namespace ontrain {
@@ -74,11 +75,18 @@ Value Concat(const std::vector<Value>& pieces, int64_t axis) {
       Fail(ErrorCode::kInvalidArgument, "The shapes ", pieces[0].shape(), " and ", piece.shape(),
            " do not join along axis ", axis, ".");
     }
+    if (pieces.size() != 2 || !regions.empty()) RequireClosed(piece, joined);
     regions.push_back({Shape(rank, 0), Shape(rank, 1)});
     regions.back().starts[joined] = shape[joined];
     shape[joined] += piece.dim(joined);
   }
+  if (IsOpen(pieces[0].graph(), pieces[0].dim(joined))) return AppendToOpen(pieces[0], pieces[1], joined);
   return Assemble(pieces, std::move(regions), shape);
+}
+
+Value Stack(std::vector<Value> pieces, int64_t axis) {
+  for (Value& piece : pieces) piece = Unsqueeze(piece, axis);
+  return Concat(pieces, axis);
 }
 
 Value PadWithZeros(Value x, const Shape& before, const Shape& after) {
@@ -93,6 +101,7 @@ Value PadWithZeros(Value x, const Shape& before, const Shape& after) {
   Shape shape = x.shape();
   Region region{Shape(x.rank()), Shape(x.rank(), 1)};
   for (int axis = 0; axis < std::ssize(shape); ++axis) {
+    if (before[axis] != 0 || after[axis] != 0) RequireClosed(x, axis);
     const int64_t skipped = std::max<int64_t>(-before[axis], 0);
     const int64_t kept = shape[axis] - skipped + std::min<int64_t>(after[axis], 0);
     x = Slice(x, axis, skipped, std::max<int64_t>(kept, 0));

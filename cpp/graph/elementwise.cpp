@@ -82,6 +82,10 @@ Value Cast(Value x, DataType type) {
   return x.type() == type ? x : Emit({Function::kCast, type, {-1, -1, -1}, {}}, {x});
 }
 
+Value Widen(Value x) {
+  return IsHalf(x.type()) ? x.graph().Add(Op::kWiden, {}, {x}, {{DataType::kFloat32, x.shape()}}).outputs[0] : x;
+}
+
 Value Select(Value condition, Value if_true, Value if_false) {
   return Apply(Function::kSelect, {condition, if_true, if_false});
 }

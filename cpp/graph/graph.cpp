@@ -103,7 +103,7 @@ Node& Graph::Add(Op op, Attributes attributes, std::vector<Value> inputs, std::v
       Fail(ErrorCode::kUnsupported, "A tensor of rank ", output.shape.size(), " is past the limit of ", limits::kRank,
            " axes.");
     }
-    ByteCount(output.type, output.shape);
+    ElementCount(output.shape);
   }
 
   bool constant = op != Op::kInput;

@@ -80,6 +80,8 @@ struct Node {
     return std::get<T>(attributes);
   }
   [[nodiscard]] bool is_leaf() const { return TraitsOf(op).kind == PrimitiveTraits::kLeaf; }
+  // A leaf, or one that is widened.
+  [[nodiscard]] bool is_stored() const { return is_leaf() || op == Op::kWiden; }
   [[nodiscard]] bool is_view() const { return TraitsOf(op).kind == PrimitiveTraits::kView; }
 };
 
@@ -132,6 +134,12 @@ class Graph {
   [[nodiscard]] std::deque<Node>& nodes() { return nodes_; }
   [[nodiscard]] int node_count() const { return static_cast<int>(nodes_.size()); }
   [[nodiscard]] int value_count() const { return static_cast<int>(values_.size()); }
+
+  // See graph/open_length.h.
+  struct {
+    Value past;
+    int64_t slots = 0;
+  } open_length;
 
  private:
   // Fills known_ for the outputs of a node whose inputs are known.

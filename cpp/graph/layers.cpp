@@ -6,6 +6,7 @@
 #include "graph/checks.h"
 #include "graph/decompositions.h"
 #include "graph/gradients.h"
+#include "graph/open_length.h"
 #include "graph/ops.h"
 
 namespace ontrain {
@@ -15,6 +16,8 @@ TensorType Floats(const Shape& shape) { return {DataType::kFloat32, shape}; }
 
 Value AlongRows(Op op, Value x, int64_t axis) {
   RequireFloat(x, "The input of a softmax");
+  if (IsOpen(x.graph(), x.dim(axis)))
+    x = Select(IsFilled(x, axis), x, FullLike(x, -std::numeric_limits<double>::infinity()));
   const Value rows = Contiguous(MoveAxis(x, axis, -1));
   return MoveAxis(x.graph().Add(op, {}, {rows}, {Floats(rows.shape())}).outputs[0], -1, axis);
 }

@@ -21,6 +21,8 @@ std::vector<Value> Build(Attributes attributes, std::vector<Value> inputs);
 Value Reshape(Value x, const Shape& shape);
 Value Transpose(Value x, const Shape& permutation);
 Value SwapAxes(Value x, int64_t a, int64_t b);
+// With its last two axes swapped.
+Value Transposed(Value x);
 Value MoveAxis(Value x, int64_t from, int64_t to);
 Value Unsqueeze(Value x, int64_t axis);
 Value Squeeze(Value x, int64_t axis);
@@ -28,6 +30,8 @@ Value BroadcastTo(Value x, const Shape& shape);
 // `count` elements along one axis: start, start + step, ... They must all exist.
 Value Slice(Value x, int64_t axis, int64_t start, int64_t count, int64_t step = 1);
 Value Slice(Value x, const Region& region, const Shape& shape);
+// One position along an axis, without that axis.
+Value Pick(Value x, int64_t axis, int64_t position);
 Value Flip(Value x, int64_t axis);
 // x, as a constant to differentiation.
 Value Detach(Value x);
@@ -53,6 +57,8 @@ std::optional<double> UniformValue(Value x);
 
 Value Apply(Function function, std::vector<Value> operands, Bounds bounds = {});
 Value Cast(Value x, DataType type);
+// Halves as float32, through which no gradient passes. Any other x is itself.
+Value Widen(Value x);
 Value Select(Value condition, Value if_true, Value if_false);
 // The gradient is zero beyond the bounds, and on them unless they are inclusive.
 Value Clamp(Value x, Bounds bounds);
@@ -108,6 +114,8 @@ Value TopPositions(Value x, int64_t axis, int64_t k, bool largest);
 // Joining and indexing. Indices have any integer type, count from the end when negative, and are checked on each run.
 
 Value Concat(const std::vector<Value>& pieces, int64_t axis);
+// Along a new axis.
+Value Stack(std::vector<Value> pieces, int64_t axis);
 // Zeros before and after each axis. Negative amounts crop.
 Value PadWithZeros(Value x, const Shape& before, const Shape& after);
 // Zeros of `shape`, plus each piece in its region.
@@ -149,6 +157,14 @@ Value Softmax(Value x, int64_t axis);
 Value LogSoftmax(Value x, int64_t axis);
 // Over the last axis. `scale` and `bias` are [C] or null. Without `centered` it is RMS normalisation.
 Value LayerNorm(Value x, Value scale, Value bias, float epsilon, bool centered);
+// softmax(q k' + bias) v, in memory that is linear in the length: see Op::kAttention. `bias` may be null, and
+// so may `kept`, a RandomMask for the dropout of the probabilities. It is drawn anew, and never whole.
+// Where `replaced`, if given, is not 0, the bias takes the place of the product, as after PyTorch's masked_fill.
+Value FusedAttention(Value q, Value k, Value v, Value bias, Value kept = {}, Value replaced = {});
+// rows [B, H, S, n] times matrices [B, G, n, m]. The heads of a group are more rows of one product.
+Value MatMulByGroup(Value rows, Value matrices);
+// Whether that takes queries and values of these sizes, and is better for them than its parts.
+bool IsAttentionWorthFusing(Value q, Value v);
 struct BatchNormed {
   Value y;
   // The batch's statistics, through which no gradient passes. The variance is the biased one.

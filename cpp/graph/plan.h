@@ -77,7 +77,13 @@ struct Slot {
     // The rest stay in the back end's memory from run to run, and are named after a tensor of the model.
     kWeight,
     kGradient,
+    // In place of a table's kGradient: the gradients of the rows that were looked up, and which rows those are.
+    kGradientRows,
+    kRowIndices,
     kMoment,
+    // The weights' moving average, and what the proximal term pulls them towards.
+    kAverage,
+    kAnchor,
     // A running average of BatchNorm as the step will leave it, if the step succeeds.
     kStagedStatistic,
   };

@@ -39,6 +39,9 @@ enum class Op : uint8_t {
   kAssemble,
   // (x) -> y, a copy with any strides on both sides, y's never repeating an element. Accumulates.
   kStore,
+  // (float16 or bfloat16 x) -> y. Gather's x may also be such halves, and so may a product's b of rank 2 with one dense
+  // axis and several columns, unless the product accumulates.
+  kWiden,
 
   // Reduction (x) -> y, over one run of axes, which y keeps with size 1. Any type. Max and min propagate NaN.
   kReduce,
@@ -100,6 +103,27 @@ enum class Op : uint8_t {
   // Normalization (dy, x, scale, bias, mean, variance) -> (dx, dscale, dbias). dy counts as zero where the
   // forward result, computed again from x, is not strictly inside the bounds. In place over dy.
   kBatchNormGradient,
+
+  // RandomStream (q [B, H, S, D], k [B, G, T, D], v [B, G, T, E], bias? [B or 1, H or 1, S or 1, T], int64 cuts?,
+  // int64 key? [2], replaced?) -> (y [B, H, S, E], shifts, factors [B, H, S, 1]). y = p v, where p = softmax(q k' +
+  // bias) = exp(q k' + bias - shifts) * factors. H / G heads in a row share their keys and values. Nothing is empty, or
+  // wider than kWidestAttention. `replaced` is laid out as the bias: where it is not 0, the score is the bias alone.
+  // With cuts [B or 1, H or 1, S, 2], the bias has four rows, and key t takes row (t >= cut 0) + 2 (t >= cut 1).
+  // With a key, p goes through dropout with the kRandomMask of its shape.
+  kAttention,
+  // RandomStream (those seven, shifts, factors, dy, the sums of dy * y [B, H, S, 1]) -> (dq, dk, dv), each for all
+  // H heads.
+  kAttentionGradient,
+
+  // Recurrence (sums [T, B, G H], w [G H, H], hidden [B, H], an LSTM's cell? [B, H], a kGru's candidate bias? [H],
+  // int64 lengths? [B]) -> (gates [T, B, G H], states [T, B, H], memories [T, B, H], the last cell [B, H]), for G gates
+  // in ONNX's order. The sums are all that reaches the gates beside the state. A memory is an LSTM's cell, or what a
+  // GRU has between its reset gate and its candidate's weights. Past its length a row keeps its state.
+  // Nothing is empty. Only the states and the last cell pass a gradient on. In place over the sums.
+  kRecurrent,
+  // Recurrence (gates, the other five inputs, a GRU's states?, memories? unless the reset gate comes first, dstates?,
+  // the last cell's gradient?) -> (dsums, dhidden, dcell). In place over the gates.
+  kRecurrentGradient,
 
   // Clipping (g...) -> (factor [], flags [n]), for n tensors. The factor is what scales their joint L2 norm down to
   // max_norm, and 1 without a max_norm. A tensor's flag is 0 if all its elements are finite, and else NaN.
@@ -191,6 +215,7 @@ inline constexpr auto kPrimitives = [] {
     {kElementwise,        "Elementwise",        kBasic, kVjp,   kOverAny,   kSets,       kPlain,  kOne,    kRedone},
     {kAssemble,           "Assemble",           kBasic, kVjp,   kApart,     kSets,       kPlain,  kOne,    kRedone},
     {kStore,              "Store",              kBasic, kNoVjp, kApart,     kAddsDense,  kPlain,  kOne,    kKept},
+    {kWiden,              "Widen",              kBasic, kNoVjp, kApart,     kSets,       kPlain,  kOne,    kRedone},
     {kReduce,             "Reduce",             kBasic, kVjp,   kApart,     kSets,       kPlain,  kShare,  kKept},
     {kCumulativeSum,      "CumulativeSum",      kBasic, kVjp,   kApart,     kSets,       kPlain,  kOne,    kKept},
     {kTopPositions,       "TopPositions",       kBasic, kNoVjp, kApart,     kSets,       kPlain,  kShare,  kKept},
@@ -217,6 +242,10 @@ inline constexpr auto kPrimitives = [] {
     {kLayerNormGradient,  "LayerNormGradient",  kFused, kNoVjp, kOverFirst, kSets,       kPlain,  kOne,    kKept},
     {kBatchNorm,          "BatchNorm",          kFused, kVjp,   kApart,     kSets,       kClamps, kOne,    kRedone},
     {kBatchNormGradient,  "BatchNormGradient",  kFused, kNoVjp, kOverFirst, kSets,       kPlain,  kOne,    kKept},
+    {kAttention,          "Attention",          kFused, kVjp,   kApart,     kSets,       kPlain,  kFilter, kRedone},
+    {kAttentionGradient,  "AttentionGradient",  kFused, kNoVjp, kApart,     kSets,       kPlain,  kFilter, kKept},
+    {kRecurrent,          "Recurrent",          kFused, kVjp,   kOverFirst, kSets,       kPlain,  kFilter, kKept},
+    {kRecurrentGradient,  "RecurrentGradient",  kFused, kNoVjp, kOverFirst, kSets,       kPlain,  kFilter, kKept},
     {kClipFactor,         "ClipFactor",         kFused, kNoVjp, kApart,     kSets,       kPlain,  kOne,    kKept},
     {kCheckFinite,        "CheckFinite",        kBasic, kNoVjp, kApart,     kSets,       kPlain,  kOne,    kKept},
     {kAdamUpdate,         "AdamUpdate",         kFused, kNoVjp, kUpdates,   kSets,       kPlain,  kOne,    kKept},
@@ -452,6 +481,40 @@ struct Normalization {
   bool operator==(const Normalization&) const = default;
 };
 
+inline constexpr int kWidestAttention = 256;
+// A bias this low swallows any score, and leaves its key no probability beside one that is not hidden.
+inline constexpr float kHiddenScore = -1e30F;
+
+// An activation whose slope follows from its result.
+struct GateFunction {
+  enum Kind : uint8_t { kSigmoid, kTanh, kLinear };
+
+  Kind kind = kSigmoid;
+  // kLinear is alpha * x + beta, clamped.
+  float alpha = 1;
+  float beta = 0;
+  Bounds bounds{};
+
+  bool operator==(const GateFunction&) const = default;
+};
+
+struct Recurrence {
+  // kGru multiplies by its candidate's weights before the reset gate, as PyTorch's does.
+  enum class Cell : uint8_t { kRnn, kGru, kGruResetFirst, kLstm };
+
+  Cell cell = Cell::kRnn;
+  // From the last step to the first.
+  bool reverse = false;
+  // Of the gates, the candidate and an LSTM's cell.
+  std::array<GateFunction, 3> functions{};
+
+  [[nodiscard]] int gates() const {
+    if (cell == Cell::kRnn) return 1;
+    return cell == Cell::kLstm ? 4 : 3;
+  }
+  bool operator==(const Recurrence&) const = default;
+};
+
 // As in torch.nn.utils.clip_grad_norm_.
 inline constexpr double kClippingEpsilon = 1e-6;
 // A smaller moment becomes zero. The margin keeps the next step's products with it from being subnormal.
@@ -504,6 +567,6 @@ struct CustomCall {
 
 using Attributes = std::variant<std::monostate, InputSlot, Tensor, Permutation, Region, Formula, Assembly, Reduction,
                                 Axis, Ranking, ScatterMode, IndexRange, RandomStream, Bounds, Quantization, Window,
-                                Convolution, Normalization, Clipping, FiniteCheck, Momentum, CustomCall>;
+                                Convolution, Normalization, Recurrence, Clipping, FiniteCheck, Momentum, CustomCall>;
 
 }  // namespace ontrain

@@ -36,8 +36,6 @@ Value MatrixProduct(Value a, Value b) {
   return Reshape(product, WithMatrix(batch, a.dim(-2), b.dim(-1)));
 }
 
-Value Transposed(Value x) { return SwapAxes(x, -1, -2); }
-
 // a b, with the same axis dense as in `like`, so that the views between `like` and its data need no copy.
 Value ProductLaidOutLike(Value like, Value a, Value b) {
   const bool by_columns = like.dim(-2) > 1 && like.strides()[like.rank() - 2] == 1 && like.strides().back() > 1;

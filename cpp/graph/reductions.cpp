@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "graph/gradients.h"
+#include "graph/open_length.h"
 #include "graph/ops.h"
 
 namespace ontrain {
@@ -24,7 +25,10 @@ Value ExtremumGradient(Value x, Value y, Value dy, const Reduction& run) {
 
 Value Reduce(Reducer reducer, Value x, const Shape& axes, bool keep_axes) {
   std::vector<bool> reduced(x.rank());
-  for (const int64_t axis : axes) reduced[NormalizeAxis(axis, x.rank())] = true;
+  for (const int64_t axis : axes) {
+    RequireClosed(x, axis);
+    reduced[NormalizeAxis(axis, x.rank())] = true;
+  }
 
   // In memory order, one kernel takes each run of reduced axes, the innermost first.
   const Shape order = MemoryOrder(x);

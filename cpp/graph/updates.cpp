@@ -47,7 +47,7 @@ std::vector<Value> AddUpdate(Op op, Attributes attributes, std::vector<Value> op
 
 }  // namespace
 
-Value ParameterUpdate::Coefficient(int64_t index) const { return Squeeze(Slice(coefficients, 0, index, 1), 0); }
+Value ParameterUpdate::Coefficient(int64_t index) const { return Pick(coefficients, 0, index); }
 
 std::vector<Value> UpdateEach(const std::vector<Value>& operands, FunctionRef<void(ParameterUpdate&)> formula) {
   const UpdateLayout layout(operands);
@@ -57,7 +57,7 @@ std::vector<Value> UpdateEach(const std::vector<Value>& operands, FunctionRef<vo
     ParameterUpdate update{.gradient = operands[kFirstGradient + i] * operands[0],
                            .weights = *tensors,
                            .moments = {tensors + 1, tensors + layout.tensors_each},
-                           .coefficients = Squeeze(Slice(operands[1], 0, static_cast<int64_t>(i), 1), 0)};
+                           .coefficients = Pick(operands[1], 0, static_cast<int64_t>(i))};
     formula(update);
     results.push_back(update.weights);
     results.insert(results.end(), update.moments.begin(), update.moments.end());

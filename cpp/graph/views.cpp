@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "graph/checks.h"
 #include "graph/gradients.h"
+#include "graph/open_length.h"
 #include "graph/ops.h"
 
 namespace ontrain {
@@ -65,6 +66,8 @@ Value SwapAxes(Value x, int64_t a, int64_t b) {
   return Transpose(x, permutation);
 }
 
+Value Transposed(Value x) { return SwapAxes(x, -1, -2); }
+
 Value MoveAxis(Value x, int64_t from, int64_t to) {
   const int moved = NormalizeAxis(from, x.rank());
   Shape permutation = Iota(x.rank());
@@ -115,15 +118,26 @@ Value Slice(Value x, int64_t axis, int64_t start, int64_t count, int64_t step) {
 
 Value Slice(Value x, const Region& region, const Shape& shape) {
   Region checked = CheckRegion(region, shape, x.shape());
+  // One size out of a list stays a constant, even if another size in it is open.
+  if (const Node& list = x.node(); list.op == Op::kAssemble && shape == Shape{1} && !x.is_float() &&
+                                   list.As<Assembly>().tiled && std::ssize(list.inputs) == x.size() &&
+                                   list.As<Assembly>().regions[checked.starts[0]].starts == checked.starts) {
+    return list.inputs[checked.starts[0]];
+  }
   Shape strides = x.strides();
   int64_t offset = x.offset();
   for (int axis = 0; axis < x.rank(); ++axis) {
+    if (checked.starts[axis] != 0 || checked.steps[axis] != 1 || (shape[axis] > 1 && !IsOpen(x.graph(), shape[axis]))) {
+      RequireClosed(x, axis);
+    }
     offset += checked.starts[axis] * strides[axis];
     strides[axis] *= checked.steps[axis];
   }
   if (shape == x.shape() && checked.steps == Shape(x.rank(), 1)) return x;
   return x.graph().AddView(Op::kSlice, std::move(checked), x, shape, std::move(strides), offset);
 }
+
+Value Pick(Value x, int64_t axis, int64_t position) { return Squeeze(Slice(x, axis, position, 1), axis); }
 
 Value Flip(Value x, int64_t axis) { return Slice(x, axis, x.dim(axis) - 1, x.dim(axis), -1); }
 

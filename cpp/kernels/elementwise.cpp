@@ -130,18 +130,24 @@ void Elementwise::RunRange(std::span<std::byte* const> tensors, int begin, int e
 }
 
 // Each half of a 64-bit number decides one element.
-void RandomMask(uint64_t key, float ratio, uint8_t* mask, int64_t size) {
+void MaskStream::Draw(int64_t first, int count, uint8_t* mask) const {
   const auto threshold = static_cast<uint64_t>(ratio > 0 ? std::min(ratio, 1.0F) * 0x1p32F : 0);
-  ParallelItems(DivideRoundingUp(size, 2), 4, [=](int begin, int end) {
-    const auto last = static_cast<size_t>(size - 1);
-    // WebAssembly's 64-bit vector multiply is slower than two scalar ones.
+  const uint64_t own_key = key;
+  const uint8_t* end = mask + count;
+  auto pair = static_cast<uint64_t>(first / 2);
+  if (first % 2 != 0 && count > 0) *mask++ = (MixKey(own_key, pair++) >> 32U) >= threshold ? 1 : 0;
+  // WebAssembly's 64-bit vector multiply is slower than two scalar ones.
 #pragma clang loop vectorize(disable)
-    for (size_t pair = begin; pair < static_cast<size_t>(end); ++pair) {
-      const uint64_t bits = MixKey(key, pair);
-      mask[std::min((2 * pair) + 1, last)] = (bits >> 32U) >= threshold ? 1 : 0;
-      mask[2 * pair] = (bits & UINT32_MAX) >= threshold ? 1 : 0;
-    }
-  });
+  for (; end - mask >= 2; mask += 2) {
+    const uint64_t bits = MixKey(own_key, pair++);
+    mask[0] = (bits & UINT32_MAX) >= threshold ? 1 : 0;
+    mask[1] = (bits >> 32U) >= threshold ? 1 : 0;
+  }
+  if (mask < end) *mask = (MixKey(own_key, pair) & UINT32_MAX) >= threshold ? 1 : 0;
+}
+
+void RandomMask(uint64_t key, float ratio, uint8_t* mask, int64_t size) {
+  ParallelItems(size, 2, [=](int begin, int end) { MaskStream{key, ratio}.Draw(begin, end - begin, mask + begin); });
 }
 
 void UniformNoise(uint64_t key, float* y, int64_t size) {

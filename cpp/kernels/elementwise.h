@@ -50,6 +50,15 @@ class Elementwise {
   std::vector<StepLoop> loops_;
 };
 
+// The elements of a RandomMask.
+struct MaskStream {
+  // Sets `count` bytes, from the element at `first` on, on the calling thread.
+  void Draw(int64_t first, int count, uint8_t* mask) const;
+
+  uint64_t key = 0;
+  float ratio = 0;
+};
+
 // Sets each byte to 0 with probability `ratio`, and otherwise to 1.
 void RandomMask(uint64_t key, float ratio, uint8_t* mask, int64_t size);
 // y[i] = RandomUniform(key, i).

@@ -6,6 +6,7 @@
 #include "kernels/copy.h"
 #include "kernels/integers.h"
 #include "kernels/vector_math.h"
+#include "kernels/xnnpack_kernels.h"
 
 namespace ontrain::kernels {
 namespace {
@@ -48,6 +49,20 @@ template <auto kFunction>
   Fill(call, [a = Floats(call, 0), b = Floats(call, 1)](int i) { return kFunction(Load(a + i), Load(b + i)); });
 }
 
+// For one instruction, the loop's upkeep would cost as much as the work.
+template <auto kFunction>
+[[gnu::flatten]] void Arithmetic(const StepCall& call) {
+  const float* a = Floats(call, 0);
+  const float* b = Floats(call, 1);
+  auto* result = reinterpret_cast<float*>(call.result);
+  const auto step = [&](int i) { Store(result + i, kFunction(Load(a + i), Load(b + i))); };
+  int left = call.count;
+  for (constexpr int kRun = 8 * kLanes; left >= kRun; left -= kRun, a += kRun, b += kRun, result += kRun) {
+    for (int i = 0; i < kRun; i += kLanes) step(i);
+  }
+  for (int i = 0; i < left; i += kLanes) step(i);
+}
+
 template <auto kFunction>
 void Compare(const StepCall& call) {
   const float* a = Floats(call, 0);
@@ -74,6 +89,10 @@ Float4 Remainder(Float4 dividend, Float4 divisor) {
 }
 
 Float4 Sign(Float4 x) { return Select(Abs(x) > 0, WithSignOf(x, Splat(1)), Abs(x)); }
+
+void Sigmoid(const StepCall& call) {
+  xnnpack::kSigmoid(call.count * sizeof(float), Floats(call, 0), reinterpret_cast<float*>(call.result), nullptr);
+}
 
 void ClampFloats(const StepCall& call) {
   const Float4 low = Splat(call.step->bounds.low);
@@ -150,9 +169,9 @@ StepLoop LoopOf(const Formula::Step& step, DataType operand_type) {
   if (operand_type != DataType::kFloat32) return ComputeIntegers;
   // clang-format off
   switch (step.function) {
-    case Function::kAdd: return Binary<[](Float4 a, Float4 b) { return a + b; }>;
-    case Function::kSubtract: return Binary<[](Float4 a, Float4 b) { return a - b; }>;
-    case Function::kMultiply: return Binary<[](Float4 a, Float4 b) { return a * b; }>;
+    case Function::kAdd: return Arithmetic<[](Float4 a, Float4 b) { return a + b; }>;
+    case Function::kSubtract: return Arithmetic<[](Float4 a, Float4 b) { return a - b; }>;
+    case Function::kMultiply: return Arithmetic<[](Float4 a, Float4 b) { return a * b; }>;
     case Function::kDivide: return Binary<[](Float4 a, Float4 b) { return a / b; }>;
     case Function::kRemainder: return Binary<Remainder>;
     case Function::kPower: return Binary<Power>;
@@ -176,7 +195,7 @@ StepLoop LoopOf(const Formula::Step& step, DataType operand_type) {
     case Function::kFloor: return Unary<EachLane<floorf>>;
     case Function::kCeil: return Unary<EachLane<ceilf>>;
     case Function::kRound: return Unary<EachLane<nearbyintf>>;
-    case Function::kSigmoid: return Unary<Sigmoid>;
+    case Function::kSigmoid: return Sigmoid;
     case Function::kSoftplus: return Unary<Softplus>;
     case Function::kSilu: return Unary<Gated<LogisticGate>>;
     case Function::kGelu: return Unary<Gated<NormalGate>>;

@@ -5,6 +5,7 @@
 #include "kernels/copy.h"
 #include "kernels/integers.h"
 #include "kernels/vector_math.h"
+#include "kernels/widen.h"
 
 namespace ontrain::kernels {
 namespace {
@@ -44,7 +45,12 @@ void Gather(DataType type, AxisSplit table, std::span<const int64_t> indices, co
   ParallelItems(int64_t{table.outer} * count, int64_t{table.inner} + 4, [&](int begin, int end) {
     for (int item = begin; item < end; ++item) {
       const ptrdiff_t row = (ptrdiff_t{item / count} * table.length) + RowOf(indices[item % count], table.length);
-      CopyBytes(y + (item * row_bytes), x + (row * row_bytes), row_bytes);
+      if (IsHalf(type)) {
+        Widen(type, reinterpret_cast<const uint16_t*>(x + (row * row_bytes)),
+              reinterpret_cast<float*>(y) + (ptrdiff_t{item} * table.inner), table.inner);
+      } else {
+        CopyBytes(y + (item * row_bytes), x + (row * row_bytes), row_bytes);
+      }
     }
   });
 }

@@ -11,7 +11,7 @@
 // `table` is the shape of the indexed tensor. Indices must lie in [-table.length, table.length).
 namespace ontrain::kernels {
 
-// y is [outer, indices, inner].
+// y is [outer, indices, inner], and float32 where x is halves.
 void Gather(DataType type, AxisSplit table, std::span<const int64_t> indices, const std::byte* x, std::byte* y);
 
 // Applies updates [outer, indices, inner] to y, in the order of the indices.

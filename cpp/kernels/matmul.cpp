@@ -3,8 +3,11 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/parallel.h"
 #include "kernels/gemm/driver.h"
+#include "kernels/gemm/packing.h"
 #include "kernels/simd.h"
+#include "kernels/widen.h"
 
 namespace ontrain::kernels {
 namespace {
@@ -65,6 +68,23 @@ Matrix ItemOf(const Shape& shape, const Shape& strides, const float* data, int64
   return {data + ItemOffset(shape, strides, item), RowEntry(strides), ColumnEntry(strides)};
 }
 
+// A block of b: in place, or widened into `scratch`.
+Matrix BlockOfB(const MatMulShape& product, const void* b, int64_t item, Range depth, Range columns, float* scratch) {
+  if (!IsHalf(product.b_type)) {
+    return ItemOf(product.shape, product.b_strides, static_cast<const float*>(b), item)
+        .From(depth.begin, columns.begin);
+  }
+  const bool by_rows = ColumnEntry(product.b_strides) == 1;
+  const auto [lines, along] = by_rows ? std::pair(depth, columns) : std::pair(columns, depth);
+  const int64_t stride = by_rows ? RowEntry(product.b_strides) : ColumnEntry(product.b_strides);
+  const Matrix block{scratch, gemm::PaddedStride(along.size)};
+  for (int64_t line = 0; line < lines.size; ++line) {
+    Widen(product.b_type, static_cast<const uint16_t*>(b) + (((lines.begin + line) * stride) + along.begin),
+          scratch + (line * block.row_stride), static_cast<int>(along.size));
+  }
+  return by_rows ? block : block.Transposed();
+}
+
 gemm::Problem ProblemOf(const MatMulShape& product) {
   const int64_t m = RowEntry(product.shape);
   const bool streams = m <= kFewRows && ColumnEntry(product.b_strides) == 1 && RowEntry(product.b_strides) > 0;
@@ -80,7 +100,8 @@ gemm::Problem ProblemOf(const MatMulShape& product) {
 // A few rows times a transposed matrix, as in generating a token, are dot products of what lies in memory as it is.
 bool TakesDotProducts(const MatMulShape& product) {
   return RowEntry(product.shape) <= kFewRows && product.depth >= 4 * kLanes && ColumnEntry(product.a_strides) == 1 &&
-         RowEntry(product.b_strides) == 1;
+         RowEntry(product.b_strides) == 1 &&
+         (!IsHalf(product.b_type) || product.depth * kLanes <= gemm::kSourceScratch);
 }
 
 // The dot products of `row` with four columns, of which the last is repeated if there are fewer.
@@ -98,7 +119,7 @@ Float4 DotProducts(const float* row, const Matrix& b, int lanes, int depth) {
   return (sums[0] + sums[1]) + (sums[2] + sums[3]);
 }
 
-void MultiplyByDotProducts(const MatMulShape& product, const float* a, const float* b,
+void MultiplyByDotProducts(const MatMulShape& product, const float* a, const void* b,
                            FunctionRef<Target(int64_t)> target_of) {
   const gemm::Problem problem = ProblemOf(product);
   const int64_t vectors = DivideRoundingUp(problem.n, kLanes);
@@ -108,7 +129,8 @@ void MultiplyByDotProducts(const MatMulShape& product, const float* a, const flo
       const int64_t column = index % vectors * kLanes;
       const int lanes = static_cast<int>(std::min<int64_t>(kLanes, problem.n - column));
       const Matrix left = ItemOf(product.shape, product.a_strides, a, item);
-      const Matrix right = ItemOf(product.shape, product.b_strides, b, item).From(0, column);
+      const Matrix right =
+          BlockOfB(product, b, item, {0, problem.k}, {column, lanes}, reinterpret_cast<float*>(ThreadScratch()));
       float sums[kFewRows * kLanes];
       for (int64_t row = 0; row < problem.m; ++row) {
         simd::Store(sums + (row * kLanes), DotProducts(left.At(row, 0), right, lanes, static_cast<int>(problem.k)));
@@ -145,8 +167,8 @@ int64_t MatMul::WorkspaceBytes() const {
   return TakesDotProducts(shape_) ? 0 : gemm::WorkspaceFloats(ProblemOf(shape_)) * int64_t{sizeof(float)};
 }
 
-void MatMul::Run(const float* a, const float* b, const float* addend, float* y, float* workspace) const {
-  if (swapped_) std::swap(a, b);
+void MatMul::Run(const float* a, const void* b, const float* addend, float* y, float* workspace) const {
+  if (swapped_) b = std::exchange(a, static_cast<const float*>(b));
   const Shape& shape = shape_.shape;
   const bool copies = addend != nullptr && ColumnEntry(shape_.addend_strides) != 1 && ColumnEntry(shape) != 1;
   if (copies) CopyAddend(shape_, addend, y);
@@ -170,7 +192,7 @@ void MatMul::Run(const float* a, const float* b, const float* addend, float* y, 
     return gemm::StridedLeft(problem, block, rows, depth, scratch);
   };
   const auto right = [&](int64_t item, Range depth, Range columns, float* scratch) {
-    const Matrix block = ItemOf(shape, shape_.b_strides, b, item).From(depth.begin, columns.begin);
+    const Matrix block = BlockOfB(shape_, b, item, depth, columns, scratch + gemm::kSourceScratch);
     return gemm::StridedRight(problem, block, depth, columns, scratch);
   };
   gemm::Multiply(problem, {left, right, target}, workspace);

@@ -3,6 +3,7 @@
 #include <cstdint>
 
 #include "base/shape.h"
+#include "base/tensor.h"
 #include "kernels/gemm/matrix.h"
 
 // Operands may be read up to a vector past their end.
@@ -19,6 +20,8 @@ struct MatMulShape {
   Shape addend_strides;
   Shape y_strides;
   gemm::Clamp clamp;
+  // Halves must be one matrix with a dense axis, and y contiguous with several columns.
+  DataType b_type = DataType::kFloat32;
 };
 
 class MatMul {
@@ -27,7 +30,7 @@ class MatMul {
 
   [[nodiscard]] int64_t WorkspaceBytes() const;
   // The addend may be null whatever the shape says, or y itself.
-  void Run(const float* a, const float* b, const float* addend, float* y, float* workspace) const;
+  void Run(const float* a, const void* b, const float* addend, float* y, float* workspace) const;
 
  private:
   MatMulShape shape_;

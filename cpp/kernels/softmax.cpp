@@ -5,6 +5,7 @@
 #include <cstddef>
 
 #include "kernels/vector_math.h"
+#include "kernels/xnnpack_kernels.h"
 
 namespace ontrain::kernels {
 namespace {
@@ -19,8 +20,16 @@ void ForEachRow(Rows rows, const Visit& visit) {
   });
 }
 
-// What to subtract from a row so that no exponential overflows. It skips NaN, which the sum then brings back.
-float ShiftOf(const float* x, int width) {
+float ShiftOf(const float* x, int width) { return ShiftFor(LargestOf(x, width)); }
+
+// Scales the terms of a sum so that they add up to `total`.
+void Normalize(float* terms, int width, float sum, float total) { Scale(terms, width, sum == 0 ? 0 : total / sum); }
+
+float LogOfSum(float sum) { return sum == 0 ? 0 : std::log(sum); }
+
+}  // namespace
+
+float LargestOf(const float* x, int width) {
   Float4 even = Splat(-kInfinity);
   Float4 odd = even;
   int i = 0;
@@ -30,30 +39,30 @@ float ShiftOf(const float* x, int width) {
   }
   for (; i < width; i += kLanes) even = Max(even, LoadPartial(x + i, width - i, -kInfinity));
   even = Max(even, odd);
-  const float largest = std::max(std::max(even[0], even[1]), std::max(even[2], even[3]));
-  return largest == -kInfinity ? 0 : largest;
+  return std::max(std::max(even[0], even[1]), std::max(even[2], even[3]));
 }
 
-// The sum of exp(x - shift), whose terms go to `terms` unless it is null.
+float ShiftFor(float largest) { return largest == -kInfinity ? 0 : largest; }
+
 float SumExponentials(const float* x, int width, float shift, float* terms) {
-  return SumOfTerms(width, [=](int i, int lanes) {
-    const Float4 term = ExpOfNonPositive(LoadPartial(x + i, lanes, shift) - shift);
-    if (terms != nullptr) StorePartial(terms + i, term, lanes);
-    return term;
-  });
+  // As in SumOfTerms, short blocks are summed in single precision, and the blocks in double.
+  constexpr int kBlock = 256;
+  float discarded[kBlock];
+  double total = 0;
+  for (int first = 0; first < width; first += kBlock) {
+    float sum = 0;
+    xnnpack::kSumExponentials(std::min(kBlock, width - first) * sizeof(float), x + first, &shift,
+                              terms == nullptr ? discarded : terms + first, &sum, nullptr);
+    total += sum;
+  }
+  return static_cast<float>(total);
 }
 
-// Scales the terms of a sum so that they add up to `total`.
-void Normalize(float* terms, int width, float sum, float total) {
-  const Float4 factor = Splat(sum == 0 ? 0 : total / sum);
+void Scale(float* x, int width, float factor) {
   ForEachVector(width, [=](int i, int lanes) {
-    StorePartial(terms + i, ZeroIfSubnormal(LoadPartial(terms + i, lanes) * factor), lanes);
+    StorePartial(x + i, ZeroIfSubnormal(LoadPartial(x + i, lanes) * factor), lanes);
   });
 }
-
-float LogOfSum(float sum) { return sum == 0 ? 0 : std::log(sum); }
-
-}  // namespace
 
 void Softmax(Rows rows, const float* x, float* y) {
   ForEachRow(rows, [=](int /*row*/, ptrdiff_t offset) {

@@ -86,11 +86,6 @@ inline Float4 Log(Float4 x) {
   return Select((x > 0) & (x < kInfinity), log, special);
 }
 
-inline Float4 Sigmoid(Float4 x) {
-  const Float4 e = ExpOfNonPositive(-Abs(x));
-  return Select(x < 0, e, One()) / (e + One());
-}
-
 inline Float4 Softplus(Float4 x) {
   const Float4 e = ExpOfNonPositive(-Abs(x));
   const Float4 sum = e + One();

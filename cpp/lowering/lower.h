@@ -37,6 +37,8 @@ struct Options {
   std::function<bool(const onnx::Node& node, Value scale)> uses_batch_statistics;
   // The input that holds each token's position, if there is one.
   std::string positions_input;
+  // The past inputs have a slot for each position, the new ones included.
+  bool cache_has_room = false;
   // Applied to each node's results, such as Recognize.
   Value (*rewrite)(Value) = nullptr;
 };

@@ -10,7 +10,7 @@ namespace {
 // A constant or a weight, as opposed to a list of sizes, a feed or anything that is computed from one.
 bool IsStoredTable(Job& job, Value x) {
   const Value base = x.base();
-  if (base.rank() < 2 || !base.node().is_leaf()) return false;
+  if (base.rank() < 2 || !base.node().is_stored()) return false;
   const std::string* name = job.BoundName(base);
   const onnx::Body& model = job.outline.main();
   return name == nullptr || !model.input_set.contains(*name) || model.initializers.contains(*name);

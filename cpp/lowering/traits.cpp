@@ -50,14 +50,14 @@ std::vector<onnx::Reader> ConsumersOf(std::string_view value, const onnx::GraphI
   return consumers;
 }
 
-NameSet Downstream(const onnx::Graph& graph, const onnx::GraphIndex& index, Names pending) {
+NameSet Downstream(const onnx::Graph& graph, const onnx::GraphIndex& index, Names pending, bool by_shape) {
   NameSet reached;
   while (!pending.empty()) {
     const std::string name = std::move(pending.back());
     pending.pop_back();
     if (name.empty() || !reached.insert(name).second) continue;
     for (const onnx::Reader& reader : index.Readers(name)) {
-      if (RoleOf(reader) == Role::kShapeOnly) continue;
+      if (!by_shape && RoleOf(reader) == Role::kShapeOnly) continue;
       const Names& outputs = graph.nodes[reader.position].outputs;
       pending.insert(pending.end(), outputs.begin(), outputs.end());
     }

@@ -19,7 +19,7 @@ bool HasBias(const onnx::Node& node);
 // The nodes that compute with a value, behind any that only rearrange it.
 std::vector<onnx::Reader> ConsumersOf(std::string_view value, const onnx::GraphIndex& index);
 
-// These values, and all of the main graph that depend on their elements.
-NameSet Downstream(const onnx::Graph& graph, const onnx::GraphIndex& index, Names pending);
+// These values, and all of the main graph that depend on their elements or, with `by_shape`, even on their shapes.
+NameSet Downstream(const onnx::Graph& graph, const onnx::GraphIndex& index, Names pending, bool by_shape = false);
 
 }  // namespace ontrain::lowering

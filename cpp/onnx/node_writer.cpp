@@ -36,6 +36,13 @@ std::string NodeWriter::Cast(const std::string& x, StoredType type) {
   return Add("Cast", {x}, {Attribute::Int("to", static_cast<int64_t>(type))});
 }
 
+std::string NodeWriter::Dropout(const std::string& x, float ratio) {
+  constexpr int64_t kRatioInputOpset = 12;
+  if (ratio == 0) return x;
+  return opset_ >= kRatioInputOpset ? Add("Dropout", {x, Float(ratio)})
+                                    : Add("Dropout", {x}, {Attribute::Float("ratio", ratio)});
+}
+
 std::string NodeWriter::Transpose(const std::string& x, Shape permutation) {
   return Add("Transpose", {x}, {Attribute::Ints("perm", std::move(permutation))});
 }

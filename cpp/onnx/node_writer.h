@@ -22,6 +22,8 @@ class NodeWriter {
   std::string Float(float value) { return Constant(Tensor::FromFloats({}, {value})); }
   std::string Cast(const std::string& x, StoredType type);
   std::string Transpose(const std::string& x, Shape permutation);
+  // Gives x itself for a ratio of 0.
+  std::string Dropout(const std::string& x, float ratio);
   // Names the result of the last node.
   void Finish(const std::string& output) { nodes_.back().outputs[0] = output; }
 

@@ -92,16 +92,11 @@ Pending<Tensor> CheckpointState::BeginGetParameter(const std::string& name) cons
 }
 
 void CheckpointState::UpdateParameter(const std::string& name, const Tensor& value) {
-  training::StateTensor<Handle>& tensor = FindParameter(*this, name);
-  if (!value.has_data() || value.type() != tensor.value->type() || value.shape() != tensor.value->shape()) {
-    Fail(ErrorCode::kInvalidArgument, "The parameter \"", name, "\" is ", NameOf(tensor.value->type()), " ",
-         tensor.value->shape(), ", but the new value is ", NameOf(value.type()), " ", value.shape(), ".");
-  }
-  contents_->backend->Upload(value.bytes(), *tensor.value);
-  tensor.edited = true;
-  tensor.average = nullptr;
-  ++contents_->revision;
-  ++contents_->caller_edits;
+  FindParameter(*this, name);
+  contents_->Widen(name);
+  contents_->RequireFits(name, value);
+  contents_->SetWeight(name, value.bytes());
+  contents_->CountEdit();
 }
 
 Names CheckpointState::ParameterNames() const {

@@ -47,6 +47,8 @@ struct LossInfo {
   std::string output;
   // None for a loss that takes any numbers.
   std::optional<Scores> takes;
+  // An example's loss depends on the others of its batch, so that smaller batches do not add up to a larger one.
+  bool couples_examples = false;
 };
 
 struct ModelDescription {
@@ -58,6 +60,9 @@ struct ModelDescription {
   std::vector<LossInfo> losses;
   // The doubtful decisions. Each names the option that overrides it.
   Names warnings;
+  std::optional<HeadInfo> embedding{};
+  // Empty if the classes have no names.
+  Names classes{};
 };
 
 }  // namespace ontrain

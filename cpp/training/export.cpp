@@ -7,6 +7,7 @@
 #include "training/description/tensor_roles.h"
 #include "training/lora_adapter.h"
 #include "training/model/merge_lora.h"
+#include "training/model/quantize.h"
 
 namespace ontrain::training {
 namespace {
@@ -86,6 +87,20 @@ Feeds AddedTensors(const Edits& edits, const Weights<Tensor>& weights) {
   return tensors;
 }
 
+// Added layers are small and hold what was learned, and a constant, such as a table of angles, needs its precision.
+NameSet NotToQuantize(const TrainingSpec& spec) {
+  NameSet names;
+  for (const ParameterInfo& parameter : spec.edits.Parameters()) names.insert(parameter.name);
+  for (const TensorInfo& tensor : spec.description.tensors) {
+    if (tensor.role == TensorRole::kQuantized) {
+      Fail(ErrorCode::kUnsupported, "The model is quantized already, as \"", tensor.name,
+           "\" shows. Export it without `quantize`.");
+    }
+    if (tensor.role == TensorRole::kConstant && !tensor.trainable) names.insert(tensor.name);
+  }
+  return names;
+}
+
 }  // namespace
 
 void PlaceWeights(onnx::Model& exported, const Weights<Tensor>& weights) {
@@ -102,6 +117,11 @@ onnx::Model ExportModel(const TrainingSpec& spec, Weights<Tensor> weights, const
   for (auto& [name, tensor] : weights.tensors) {
     if (tensor.average.has_data() && !options.current_weights) tensor.value = tensor.average;
   }
+  if (options.half == ModelHalf::kEncoder && options.outputs) {
+    Fail(ErrorCode::kInvalidArgument, "The encoder's half has one output, so it takes no names of outputs.");
+  }
+  const bool quantizes = options.quantize != QuantizedExport::kNone;
+  const NameSet kept = quantizes ? NotToQuantize(spec) : NameSet();
   onnx::Model exported = *spec.file;
   PlaceWeights(exported, weights);
   Edits edits = spec.edits;
@@ -114,12 +134,19 @@ onnx::Model ExportModel(const TrainingSpec& spec, Weights<Tensor> weights, const
   if (cut) KeepOutputs(exported.graph, outputs);
   SwitchToInference(exported);
   if (cut || !spec.edits.empty()) Prune(exported.graph);
+  if (options.half) KeepHalf(exported, *options.half);
+  if (quantizes) Quantize(exported, options.quantize == QuantizedExport::kQ4 ? 4 : 8, kept);
   RecordRoles(spec.description.tensors, exported);
+  // A file that has lost its classifier has no classes.
+  const auto output = std::ranges::find(exported.graph.outputs, MainOutput(exported.graph), &onnx::ValueInfo::name);
+  Classes classes{spec.description.classes, spec.classifier.is_multi_label};
+  if (classes.names.empty() && NamesAllClasses(options.class_names, *output)) classes.names = options.class_names;
+  RecordClasses(output->name == spec.classifier.output ? classes : Classes(), exported);
   return exported;
 }
 
 backend::Pending<std::shared_ptr<LoraAdapter>> ExportAdapter(const TrainingSpec& spec, const TrainingState& state) {
-  if (spec.edits.empty()) {
+  if (!spec.edits.has_weights()) {
     Fail(ErrorCode::kInvalidArgument,
          "The session has no adapter to export. Create it with `lora`, or export the model.");
   }

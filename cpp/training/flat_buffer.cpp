@@ -24,7 +24,8 @@ backend::Pending<Tensor> ToFlatBuffer(const TrainingSpec& spec, const TrainingSt
       .Then([size = FlatSize(spec, only_trainable)](const Feeds& parameters) {
         Tensor buffer(DataType::kFloat32, {size});
         float* next = buffer.data<float>();
-        for (const auto& [name, tensor] : parameters) next = std::copy_n(tensor.data<float>(), tensor.size(), next);
+        for (const auto& [name, tensor] : parameters)
+          next = std::copy_n(tensor.Widened().data<float>(), tensor.size(), next);
         return buffer;
       });
 }
@@ -38,17 +39,16 @@ void FromFlatBuffer(const TrainingSpec& spec, TrainingState& state, std::span<co
   }
   if (only) RequireValues(state.weights.nominal);
   for (const ParameterInfo& parameter : spec.parameters) {
+    if (!only) state.Widen(parameter.name);
+  }
+  for (const ParameterInfo& parameter : spec.parameters) {
     if (only && !parameter.trainable) continue;
-    StateTensor<backend::Handle>& tensor = state.weights.tensors.at(parameter.name);
     const auto size = static_cast<size_t>(ElementCount(parameter.dims));
-    state.backend->Upload(std::as_bytes(buffer.first(size)), *tensor.value);
+    state.SetWeight(parameter.name, std::as_bytes(buffer.first(size)));
     buffer = buffer.subspan(size);
-    tensor.edited = true;
-    tensor.average = nullptr;
   }
   state.weights.nominal = false;
-  ++state.revision;
-  ++state.caller_edits;
+  state.CountEdit();
 }
 
 }  // namespace ontrain::training

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "backend/pending.h"
+#include "training/values.h"
 
 namespace ontrain {
 
@@ -25,6 +26,8 @@ struct GenerateOptions {
   std::optional<double> top_p{};
   // Divides the positive logits of tokens that the text already has, and multiplies the negative ones.
   double repetition_penalty = 1;
+  // The model's other inputs for this sequence, such as those of an encoder.
+  Feeds feeds{};
 };
 
 // Text that a decoder is continuing. It must not outlive its session.

@@ -11,6 +11,7 @@
 #include "training/front_ends/choose_trainable.h"
 #include "training/model/inputs.h"
 #include "training/model/linear_layers.h"
+#include "training/model/merged_decoder.h"
 #include "training/model/unmerge.h"
 
 namespace ontrain {
@@ -35,7 +36,7 @@ bool IsCopyOfTable(const Tensor& table, const LinearNode& linear, const Tensor& 
   if (!table.has_data() || !matrix.has_data() || table.shape() != Shape{linear.outputs, linear.inputs}) return false;
   for (int64_t i = 0; i < table.size(); i += 1 + (table.size() / kSamples)) {
     const int64_t j = linear.stored_transposed ? i : ((i % linear.inputs) * linear.outputs) + (i / linear.inputs);
-    if (table.data<float>()[i] != matrix.data<float>()[j]) return false;
+    if (table.FloatAt(i) != matrix.FloatAt(j)) return false;
   }
   return true;
 }
@@ -65,6 +66,7 @@ ModelReport Report(onnx::Model& model, const lowering::Registry& registry) {
   report.outputs = model.graph.outputs;
   const Names split = Unmerge(model);
   if (HasMatricesInFunctions(model)) InlineFunctions(model);
+  OpenMergedDecoder(model.graph);
   std::vector<FileTensor> weights = DescribeTensors(model, Survey(model), registry);
   for (FileTensor& weight : weights) {
     weight.trainable = weight.role == TensorRole::kWeight;

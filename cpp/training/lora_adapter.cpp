@@ -36,6 +36,11 @@ void RequireFloats(const std::string& name, const Tensor& tensor, int rank) {
   }
 }
 
+// An adapter does not know the model, and so not how many features its head reads.
+std::vector<ParameterInfo> HeadParameters(const training::AddedLayers& layers) {
+  return layers.head ? training::ParametersOfHead(*layers.head, 0) : std::vector<ParameterInfo>();
+}
+
 bool IsPowerOfTwo(double value) {
   int exponent = 0;
   return std::frexp(value, &exponent) == 0.5;
@@ -65,9 +70,8 @@ LoraAdapter::LoraAdapter(training::AddedLayers layers, std::vector<NamedTensor> 
     claim(layer.weight_name(), 2, 0, std::nullopt);
     if (layer.bias) claim(layer.bias_name(), 1, 0, training::FindTensor(tensors_, layer.weight_name())->shape()[0]);
   }
-  if (layers_.head) {
-    claim(training::kHeadWeight, 2, 0, layers_.head->classes);
-    claim(training::kHeadBias, 1, 0, layers_.head->classes);
+  for (const ParameterInfo& parameter : HeadParameters(layers_)) {
+    claim(parameter.name, static_cast<int>(parameter.dims.size()), 0, parameter.dims[0]);
   }
   if (!unclaimed.empty()) {
     Fail(ErrorCode::kInvalidCheckpoint, "The adapter's \"", unclaimed.begin()->first,
@@ -127,10 +131,7 @@ Encoder LoraAdapter::Encode() const {
     file.extra_tensors.push_back(stored(layer.weight_name()));
     if (layer.bias) file.extra_tensors.push_back(stored(layer.bias_name()));
   }
-  if (layers_.head) {
-    file.extra_tensors.push_back(stored(training::kHeadWeight));
-    file.extra_tensors.push_back(stored(training::kHeadBias));
-  }
+  for (const ParameterInfo& parameter : HeadParameters(layers_)) file.extra_tensors.push_back(stored(parameter.name));
   return EncodeAdapter(file);
 }
 

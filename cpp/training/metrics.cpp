@@ -206,6 +206,11 @@ MetricValue R2(const Feeds& observations) {
   return {.value = MeanOf(scores)};
 }
 
+MetricValue Margin(const Feeds& observations) {
+  const std::vector<float> margins = Table(observations, observed::kMargins).cells;
+  return {.value = MeanOf({margins.begin(), margins.end()})};
+}
+
 struct MetricRule {
   const char* name;
   WantedObservations wanted;
@@ -222,6 +227,7 @@ constexpr std::array kRules = std::to_array<MetricRule>({
     {"mae", {.values = true}, MeanAbsoluteError},
     {"r2", {.values = true}, R2},
     {"perplexity", {.labels = true, .log_loss = true}, Perplexity},
+    {"margin", {.margins = true}, Margin},
 });
 
 const MetricRule& RuleOf(const std::string& name) {
@@ -239,7 +245,8 @@ WantedObservations ObservationsFor(const Names& metrics) {
   WantedObservations all;
   for (const std::string& metric : metrics) {
     const WantedObservations& own = RuleOf(metric).wanted;
-    all = {all.labels || own.labels, all.logits || own.logits, all.log_loss || own.log_loss, all.values || own.values};
+    all = {all.labels || own.labels, all.logits || own.logits, all.log_loss || own.log_loss, all.values || own.values,
+           all.margins || own.margins};
   }
   return all;
 }

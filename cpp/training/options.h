@@ -58,6 +58,7 @@ struct LossOptions {
   LossType type = LossType::kCrossEntropy;
   // Empty for the first float output.
   std::string output{};
+  // Also for distillation, whose target the TypeScript API calls "teacher".
   std::string target = "labels";
   double weight = 1;
   LossReduction reduction = LossReduction::kMean;
@@ -75,6 +76,12 @@ struct LossOptions {
   std::map<std::string, double> settings{};
   // What the output holds, for the cross-entropies. By default, what the nodes before it show.
   std::optional<Scores> takes{};
+  // The name of a feed with a weight for each example. A mean then divides by the sum of the weights.
+  std::string sample_weight{};
+  // Multiplies bceWithLogits's loss of positive targets: one number, or one for each class.
+  std::vector<float> pos_weight{};
+  // With the name "expression": the graph that computes the loss. See losses/expression.h.
+  std::shared_ptr<const onnx::Model> expression{};
 };
 
 enum class OptimizerType : uint8_t { kAdamW, kAdam, kSgd };
@@ -112,6 +119,10 @@ struct OptimizerOptions {
   std::vector<ParameterGroup> groups{};
   // The decay of a moving average of the trainable weights, which inference and exports then use.
   std::optional<double> ema{};
+  // The rows of an embedding table that a step does not look up are left alone, with their moments.
+  bool sparse = false;
+  // Adds this times (w - w as last set from outside) to each gradient, as FedProx does.
+  double proximal = 0;
 };
 
 struct Trainable {
@@ -132,9 +143,16 @@ struct Trainable {
 
 enum class Pooling : uint8_t { kDefault, kFirst, kMean, kLast, kNone };
 
+enum class HeadType : uint8_t {
+  kClasses,
+  // Scores each position as the start and as the end of an answer.
+  kSpan,
+};
+
 struct HeadOptions {
   bool operator==(const HeadOptions&) const = default;
 
+  // May be left at 0 beside `class_names`, and for a span.
   int64_t classes = 0;
   // Empty for the input of the model's classifier, or else its first float output.
   std::string from{};
@@ -143,9 +161,35 @@ struct HeadOptions {
   std::optional<int64_t> axis{};
   // The input that masks positions. Empty for the one that has that role.
   std::string mask{};
+  HeadType type = HeadType::kClasses;
+  // The sizes of linear layers before the last, each with a ReLU. By default none.
+  std::optional<Shape> hidden{};
+  // Of the input of each linear layer. By default 0.
+  std::optional<double> dropout{};
+  Names class_names{};
 };
 
-enum class InputRole : uint8_t { kPlain, kMask, kTokenTypes, kPositions, kPast, kCacheSwitch, kLogitsToKeep };
+// One vector for each example. The fields mean what a head's do.
+struct EmbeddingOptions {
+  bool operator==(const EmbeddingOptions&) const = default;
+
+  std::string from{};
+  Pooling pool = Pooling::kDefault;
+  std::optional<int64_t> axis{};
+  // Whether its length is 1. By default true.
+  std::optional<bool> normalize{};
+};
+
+enum class InputRole : uint8_t {
+  kPlain,
+  kMask,
+  kTokenTypes,
+  kPositions,
+  kPast,
+  kCacheSwitch,
+  kLogitsToKeep,
+  kCachePositions
+};
 
 // What is left out is worked out from the model.
 struct InputOptions {
@@ -217,7 +261,9 @@ struct TrainingOptions {
   // False: a BatchNormalization whose scale is trainable uses batch statistics in training.
   bool freeze_batch_norm = false;
   bool dropout = true;
+  // Computes activations again in the backward half: always, or else for the steps that would not fit otherwise.
   bool recompute = false;
+  bool recompute_if_needed = true;
 
   // Its tensors replace the model's, and training changes it; but if a session with other settings is using it, it is
   // copied. It fills in the head and LoRA settings that are left open, and one that contradicts it is refused.
@@ -237,6 +283,8 @@ struct TrainingOptions {
   InputChoices inputs{};
   // Where it computes. By default where its `checkpoint_state` is, and else on the CPU.
   std::shared_ptr<backend::Backend> backend{};
+  // Adds the output "embedding".
+  std::optional<EmbeddingOptions> embedding{};
 };
 
 // For sessions that are created afterwards.

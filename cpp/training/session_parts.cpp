@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "training/export.h"
 #include "training/front_ends/model_roles.h"
 #include "training/spec/fingerprints.h"
 
@@ -84,6 +85,13 @@ Names TrainingSession::Parts::Resume(std::unique_ptr<Parts>& parts, HostState ow
   parts->trainer.gradients().ResetLazily();
   if (remade) Replace(parts, std::move(remade));
   return {};
+}
+
+Pending<onnx::Model> TrainingSession::Parts::Export(const ExportOptions& options) const {
+  RequireInference();
+  return state.Download(TrainingState::Parts::kWeights).Then([this, options](const HostState& downloaded) {
+    return training::ExportModel(*spec, downloaded.weights, options);
+  });
 }
 
 void TrainingSession::Parts::Replace(std::unique_ptr<Parts>& parts, std::unique_ptr<Parts> successor) {

@@ -45,6 +45,8 @@ struct TrainingSession::Parts {
   // Once the state has been made for `successor`. It cannot fail.
   static void Replace(std::unique_ptr<Parts>& parts, std::unique_ptr<Parts> successor);
 
+  Pending<onnx::Model> Export(const ExportOptions& options) const;
+
   void RequireWeights() const { training::RequireValues(state.weights.nominal); }
   void RequireInference() const {
     if (!spec->why_no_inference.empty()) Fail(ErrorCode::kInvalidArgument, spec->why_no_inference);

@@ -6,11 +6,12 @@
 #include "base/error.h"
 #include "base/random.h"
 #include "formats/file.h"
-#include "formats/onnx_io.h"
+#include "formats/file_kind.h"
 #include "training/export.h"
 #include "training/flat_buffer.h"
 #include "training/front_ends/choose_trainable.h"
 #include "training/generation/decoding.h"
+#include "training/lora_adapter.h"
 #include "training/model/names.h"
 #include "training/session_parts.h"
 #include "training/spec/fingerprints.h"
@@ -19,6 +20,7 @@
 #include "training/step/costs.h"
 #include "training/step/evaluation.h"
 #include "training/step/loss_pass.h"
+#include "training/weights_by_name.h"
 
 namespace ontrain {
 namespace {
@@ -72,10 +74,10 @@ TrainingSession::TrainingSession(onnx::Model model, TrainingOptions options)
     : TrainingSession(Parts::Begin(std::move(model), std::move(options)).Finish()) {}
 
 TrainingSession::TrainingSession(const std::string& model_path, TrainingOptions options)
-    : TrainingSession(onnx::ReadModelFile(model_path), std::move(options)) {}
+    : TrainingSession(onnx::ReadModelFile(model_path, onnx::Halves::kKeep), std::move(options)) {}
 
 TrainingSession::TrainingSession(ByteSpan model_bytes, TrainingOptions options)
-    : TrainingSession(onnx::ReadModel(model_bytes), std::move(options)) {}
+    : TrainingSession(onnx::ReadModel(model_bytes, onnx::Halves::kKeep), std::move(options)) {}
 
 TrainingSession::TrainingSession(Artifacts artifacts) : TrainingSession(Parts::Begin(std::move(artifacts)).Finish()) {}
 
@@ -110,14 +112,14 @@ void TrainingSession::OptimizerStep() { FinishStep(BeginOptimizerStep(), *this, 
 
 void TrainingSession::LazyResetGrad() { parts_->trainer.gradients().ResetLazily(); }
 
-Pending<double> TrainingSession::BeginStep(std::span<const Feeds> batches, double rate_scale) {
+Pending<double> TrainingSession::BeginStep(std::span<const Feeds> batches, const StepOptions& options) {
   parts_->RequireOptimizer();
   parts_->RequireWeights();
-  return parts_->FreeingArenaOnFailure([&] { return parts_->trainer.Step(batches, rate_scale); });
+  return parts_->FreeingArenaOnFailure([&] { return parts_->trainer.Step(batches, options); });
 }
 
-double TrainingSession::Step(std::span<const Feeds> batches, double rate_scale) {
-  return FinishStep(BeginStep(batches, rate_scale), *this, batches);
+double TrainingSession::Step(std::span<const Feeds> batches, const StepOptions& options) {
+  return FinishStep(BeginStep(batches, options), *this, batches);
 }
 
 Pending<std::string> TrainingSession::BeginFindNonFinite(std::span<const Feeds> batches) {
@@ -160,8 +162,11 @@ Pending<Feeds> TrainingSession::BeginBackward(const Feeds& output_gradients, con
 
 Pending<StepResult> TrainingSession::BeginEvalStep(const Feeds& feeds, const std::optional<Names>& outputs) {
   parts_->RequireInference();
+  const training::TrainingSpec& spec = *parts_->spec;
+  training::RequireObjective(spec);
+  const Names usual = Contains(spec.objective->Parts(), "") ? spec.inference.outputs : Names();
   return parts_->FreeingArenaOnFailure(
-      [&] { return training::EvalStep(parts_->runner, feeds, outputs.value_or(parts_->spec->inference.outputs)); });
+      [&] { return training::EvalStep(parts_->runner, feeds, outputs.value_or(usual)); });
 }
 
 Pending<EvaluationSums> TrainingSession::BeginEvaluate(const Feeds& feeds, const EvaluateOptions& options) {
@@ -185,6 +190,30 @@ Pending<Feeds> TrainingSession::BeginPredict(const Feeds& feeds, const PredictOp
     return parts_->runner.Infer(
         {.feeds = spec.InputsIn(feeds, spec.inference), .overlay = used, .current_weights = options.current_weights},
         options.outputs.value_or(spec.default_outputs.value_or(spec.Predictions(used))));
+  });
+}
+
+Pending<Classification> TrainingSession::BeginClassify(const Feeds& feeds, PredictOptions options) {
+  if (options.outputs)
+    Fail(ErrorCode::kInvalidArgument, "classify takes no outputs: it reads the one that the loss does.");
+  const training::TrainingSpec& spec = *parts_->spec;
+  training::Classifier classifier = spec.classifier;
+  Names names = spec.description.classes.empty() ? options.class_names : spec.description.classes;
+  const training::AddedLayers* lent = options.adapter && *options.adapter ? &(*options.adapter)->layers() : nullptr;
+  if (lent != nullptr) classifier.is_multi_label |= lent->is_multi_label;
+  if (lent != nullptr && lent->head) {
+    classifier = {training::OutputsOfHead(*lent->head)[0], Scores::kLogits, lent->is_multi_label};
+    names = lent->head->class_names;
+  } else if (options.adapter && !*options.adapter && spec.edits.head) {
+    Fail(ErrorCode::kInvalidArgument,
+         "The base model lacks the session's head, so it has none of its classes. Use predict.");
+  }
+  if (classifier.output == training::kStartOutput) {
+    Fail(ErrorCode::kInvalidArgument, "The model scores the starts and ends of spans, and no classes. Use predict.");
+  }
+  options.outputs = {classifier.output};
+  return BeginPredict(feeds, options).Then([classifier, names](const Feeds& outputs) {
+    return training::Rank(classifier, outputs[0].tensor, names);
   });
 }
 
@@ -257,10 +286,7 @@ Pending<Tensor> TrainingSession::BeginGetGradient(const std::string& name) const
       Fail(ErrorCode::kInvalidArgument, "\"", name, "\" is not trainable, so it has no gradient.");
     const training::GradientStore& gradients = parts_->trainer.gradients();
     gradients.RequireWhole();
-    if (gradients.reached().contains(name))
-      return training::DownloadCopy(*parts_->state.backend, gradients.reached().at(name));
-    return Pending<Tensor>(
-        [&parameter](backend::Outcome&) { return Tensor::Zeros(DataType::kFloat32, parameter.dims); });
+    return gradients.Download(*parts_->state.backend, name, parameter.dims);
   }
   Fail(ErrorCode::kNotFound, "There is no parameter \"", name, "\".", training::Suggestions(name, trainable));
 }
@@ -276,6 +302,16 @@ Pending<Tensor> TrainingSession::BeginToBuffer(bool only_trainable) const {
 
 void TrainingSession::FromBuffer(std::span<const float> buffer, std::optional<bool> only_trainable) {
   training::FromFlatBuffer(*parts_->spec, parts_->state, buffer, only_trainable);
+}
+
+Pending<Feeds> TrainingSession::BeginGetWeights() const {
+  parts_->RequireWeights();
+  return training::GetWeights(*parts_->spec, parts_->state);
+}
+
+void TrainingSession::SetWeights(const Feeds& weights) {
+  parts_->RequireWeights();
+  training::SetWeights(*parts_->spec, parts_->state, weights);
 }
 
 Names TrainingSession::Choose(const Trainable& choice) const {
@@ -328,15 +364,36 @@ std::string_view TrainingSession::BackendName() const { return parts_->state.bac
 
 Fingerprints TrainingSession::GetFingerprints() const { return training::FingerprintsOf(*parts_->spec); }
 
+int64_t TrainingSession::CheckpointBytes(bool with_best) const {
+  const training::TrainingSpec& spec = *parts_->spec;
+  int64_t bytes = 0;
+  for (const auto& [name, weight] : spec.weights) {
+    const int64_t copies = weight.trainable ? 1 + spec.optimizer.copies() + (with_best ? 1 : 0) : 0;
+    bytes += copies * ElementCount(weight.dims) * int64_t{sizeof(float)};
+  }
+  CheckFileSize(bytes, "This run's checkpoint", limits::kCheckpointBytes, " Train fewer parameters, as with LoRA.");
+  return bytes;
+}
+
 Pending<Encoder> TrainingSession::BeginExportModel(const ExportOptions& options) const {
-  parts_->RequireInference();
-  return parts_->state.Download(TrainingState::Parts::kWeights).Then([this, options](const HostState& state) {
-    return onnx::EncodeModel(training::ExportModel(*parts_->spec, state.weights, options));
-  });
+  return parts_->Export(options).Then(onnx::EncodeModel);
+}
+
+Pending<std::vector<onnx::NamedEncoder>> TrainingSession::BeginExportFiles(const std::string& name,
+                                                                           const ExportOptions& options) const {
+  training::RequireRange("maxFileBytes", static_cast<double>(options.max_file_bytes), Range::kPositive);
+  return parts_->Export(options).Then(
+      [name, most = std::min(options.max_file_bytes, limits::kFileBytes)](onnx::Model model) {
+        return onnx::EncodeModelFiles(std::move(model), name, most);
+      });
 }
 
 void TrainingSession::ExportModelForInferencing(const std::string& path, const ExportOptions& options) const {
-  WriteFile(path, ExportModelForInferencing(options));
+  const size_t name = path.rfind('/') + 1;
+  // The model comes last, so that it never names a file that is missing.
+  std::vector<onnx::NamedEncoder> files = ExportModelFiles(path.substr(name), options);
+  for (auto file = files.rbegin(); file != files.rend(); ++file)
+    WriteFile(path.substr(0, name) + file->name, std::move(file->encoder));
 }
 
 Pending<std::shared_ptr<LoraAdapter>> TrainingSession::BeginExportAdapter() const {

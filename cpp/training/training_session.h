@@ -9,13 +9,14 @@
 
 #include "backend/pending.h"
 #include "base/tensor.h"
-#include "formats/onnx.h"
+#include "formats/onnx_io.h"
 #include "formats/stream.h"
 #include "training/artifacts.h"
 #include "training/checkpoint_state.h"
 #include "training/description.h"
 #include "training/generation.h"
 #include "training/metrics.h"
+#include "training/model/encoder_decoder.h"
 #include "training/options.h"
 #include "training/values.h"
 
@@ -43,6 +44,8 @@ struct PredictOptions {
   std::optional<std::shared_ptr<const LoraAdapter>> adapter{};
   // The weights themselves, where the optimizer keeps their average.
   bool current_weights = false;
+  // For Classify: what to call the first classes, if the session has no names of its own.
+  Names class_names{};
 };
 
 struct EvaluateOptions {
@@ -53,13 +56,25 @@ struct EvaluateOptions {
 };
 
 enum class LoraExport : uint8_t { kMerge, kKeep, kInputs };
+// Linear layers in 8 bits, with the embeddings, or in 4 bits, as ONNX Runtime's quantizers store them.
+enum class QuantizedExport : uint8_t { kNone, kQ8, kQ4 };
 
 struct ExportOptions {
+  // A little less than 2 GiB, which is what browsers put in one buffer.
+  static constexpr int64_t kUsualFileBytes = int64_t{2044} << 20;
+
   // Any values of the graph; by default its outputs.
   std::optional<Names> outputs{};
   LoraExport lora = LoraExport::kMerge;
   // As in PredictOptions.
   bool current_weights = false;
+  QuantizedExport quantize = QuantizedExport::kNone;
+  // Of a model from JoinEncoderAndDecoder. By default, the whole.
+  std::optional<ModelHalf> half{};
+  // If the session has no names of its own. The file keeps them if they are those of all its classes.
+  Names class_names{};
+  // For ExportModelFiles: past this, tensors go into external files of at most this size.
+  int64_t max_file_bytes = kUsualFileBytes;
 };
 
 // Trains a plain ONNX model. A call that fails, by Error or std::bad_alloc, leaves the weights as they were and the
@@ -89,9 +104,8 @@ class TrainingSession {
   void OptimizerStep();
   void LazyResetGrad();
   // One whole step over batches that count as one large batch; gives its loss. If it fails, as with kNonFinite on a
-  // non-finite loss, its gradients, BatchNorm updates and random numbers are discarded. `rate_scale` multiplies the
-  // learning rate for this step alone.
-  double Step(std::span<const Feeds> batches, double rate_scale = 1);
+  // non-finite loss, its gradients, BatchNorm updates and random numbers are discarded.
+  double Step(std::span<const Feeds> batches, const StepOptions& options = {});
   double Step(const Feeds& feeds) { return Step({&feeds, 1}); }
   // Whether the latest Step had any target that is not ignored. If not, its loss of zero says nothing.
   [[nodiscard]] bool StepCountedTargets() const;
@@ -126,6 +140,10 @@ class TrainingSession {
   std::vector<NamedTensor> Predict(const Feeds& feeds, const PredictOptions& options = {}) {
     return BeginPredict(feeds, options).Finish();
   }
+  // The classes of each example with their probabilities. `options.outputs` must be left out.
+  Classification Classify(const Feeds& feeds, const PredictOptions& options = {}) {
+    return BeginClassify(feeds, options).Finish();
+  }
   // The new tokens of a decoder: all at once, or one by one.
   std::vector<int64_t> Generate(std::vector<int64_t> prompt, GenerateOptions options);
   std::unique_ptr<Generation> StartGeneration(std::vector<int64_t> prompt, GenerateOptions options);
@@ -150,6 +168,10 @@ class TrainingSession {
   [[nodiscard]] Tensor ToBuffer(bool only_trainable = true) const { return BeginToBuffer(only_trainable).Finish(); }
   // Without `only_trainable`, the length tells.
   void FromBuffer(std::span<const float> buffer, std::optional<bool> only_trainable = std::nullopt);
+  // What training changes: the trainable tensors, and the statistics of the BatchNorm layers that use batches.
+  [[nodiscard]] Feeds GetWeights() const { return BeginGetWeights().Finish(); }
+  // Any of those, with finite values: all that are given, or none. The moments are kept.
+  void SetWeights(const Feeds& weights);
 
   // As if the session had been created with this choice, but what goes on training keeps its moments. Gradients that
   // have not been applied are dropped. It fails while another session shares the state. What Parameters and Description
@@ -175,11 +197,20 @@ class TrainingSession {
   // Frees the moments that this session's first update would drop, for when that update does not fit in memory beside
   // them. Tells whether there were any.
   bool MakeRoomToUpdate();
+  // The tensors' bytes in a checkpoint with the optimizer's state, once that is whole, and perhaps the best weights.
+  // Fails with kUnsupported if they are too many to save.
+  [[nodiscard]] int64_t CheckpointBytes(bool with_best) const;
   [[nodiscard]] Fingerprints GetFingerprints() const;
   // The encoder shares the weights: read it to its end before anything changes them.
   [[nodiscard]] Encoder ExportModelForInferencing(const ExportOptions& options = {}) const {
     return BeginExportModel(options).Finish();
   }
+  // The model as the file `name`, and then any external data.
+  [[nodiscard]] std::vector<onnx::NamedEncoder> ExportModelFiles(const std::string& name,
+                                                                 const ExportOptions& options = {}) const {
+    return BeginExportFiles(name, options).Finish();
+  }
+  // Writes those files.
   void ExportModelForInferencing(const std::string& path, const ExportOptions& options = {}) const;
   // A copy of the LoRA weights, and of a new head's.
   [[nodiscard]] std::shared_ptr<LoraAdapter> ExportAdapter() const { return BeginExportAdapter().Finish(); }
@@ -212,7 +243,7 @@ class TrainingSession {
   static Pending<std::shared_ptr<TrainingSession>> BeginCreate(Artifacts artifacts);
   Pending<StepResult> BeginTrainStep(const Feeds& feeds, const TrainStepOptions& options = {});
   Pending<void> BeginOptimizerStep();
-  Pending<double> BeginStep(std::span<const Feeds> batches, double rate_scale = 1);
+  Pending<double> BeginStep(std::span<const Feeds> batches, const StepOptions& options = {});
   // After a step of these batches has failed with kNonFinite, or with no batches after such an optimizer step: a
   // sentence that names the node where it began, or nothing. Step and OptimizerStep add it to their errors.
   Pending<std::string> BeginFindNonFinite(std::span<const Feeds> batches);
@@ -222,12 +253,16 @@ class TrainingSession {
   Pending<StepResult> BeginEvalStep(const Feeds& feeds, const std::optional<Names>& outputs = std::nullopt);
   Pending<EvaluationSums> BeginEvaluate(const Feeds& feeds, const EvaluateOptions& options = {});
   Pending<Feeds> BeginPredict(const Feeds& feeds, const PredictOptions& options = {});
+  Pending<Classification> BeginClassify(const Feeds& feeds, PredictOptions options = {});
   Pending<Tensor> BeginGetGradient(const std::string& name) const;
   Pending<Tensor> BeginToBuffer(bool only_trainable = true) const;
+  Pending<Feeds> BeginGetWeights() const;
   Pending<void> BeginSetTrainable(const Names& parameters);
   Pending<void> BeginRestore(CheckpointState& saved);
   Pending<Names> BeginRestoreRun(CheckpointState& saved, Fingerprints run);
   Pending<Encoder> BeginExportModel(const ExportOptions& options = {}) const;
+  Pending<std::vector<onnx::NamedEncoder>> BeginExportFiles(const std::string& name,
+                                                            const ExportOptions& options) const;
   Pending<std::shared_ptr<LoraAdapter>> BeginExportAdapter() const;
   Pending<std::vector<KernelTiming>> BeginProfile(const Feeds& feeds);
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -15,7 +16,8 @@ struct NamedTensor {
   Tensor tensor;
 };
 
-// Bound by name. Any integer type is accepted for an integer input, and any type for a target.
+// Bound by name. Any integer type is accepted for an integer input, and any type for a target. For a loss that applies
+// the model to several parts, a name begins with its part's: "anchor.input_ids".
 using Feeds = std::vector<NamedTensor>;
 
 struct ParameterInfo {
@@ -24,6 +26,14 @@ struct ParameterInfo {
   std::string module;
   Shape dims;
   bool trainable = false;
+};
+
+// For one step alone.
+struct StepOptions {
+  // Multiplies the learning rate.
+  double rate_scale = 1;
+  // In place of the optimizer's.
+  std::optional<double> proximal{};
 };
 
 struct StepResult {
@@ -50,6 +60,15 @@ struct EvaluationSums {
   // For ComputeMetrics.
   Feeds observations{};
 };
+
+struct ClassScore {
+  std::string label;
+  // A probability.
+  double score = 0;
+};
+
+// For each example, its classes, best first.
+using Classification = std::vector<std::vector<ClassScore>>;
 
 struct MemoryEstimate {
   int64_t total_bytes = 0;

@@ -157,11 +157,16 @@ class GpuBackend final : public backend::Backend {
     resources_.heap->device().Write(BlockOf(target).page(), BlockOf(target).offset(), bytes);
   }
   Handle Adopt(const Tensor& tensor) override {
-    Handle handle = Allocate(tensor.type(), tensor.shape());
-    Upload(tensor.bytes(), *handle);
+    const Tensor wide = tensor.Widened();
+    Handle handle = Allocate(wide.type(), wide.shape());
+    Upload(wide.bytes(), *handle);
     return handle;
   }
   std::shared_ptr<backend::Arena> NewArena() override { return std::make_shared<GpuArena>(); }
+  // WebGPU does not tell how much memory is free.
+  [[nodiscard]] int64_t RoomFor(const backend::Arena* /*arena*/, int64_t /*other_bytes*/) const override {
+    return resources_.heap->device().page_limit();
+  }
 
   [[nodiscard]] std::vector<Op> LackedPrimitives() const override {
     std::vector<Op> lacked;

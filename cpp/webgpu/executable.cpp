@@ -13,7 +13,7 @@ void EmitAny(const Plan& plan, const Instruction& instruction, Kernel& kernel) {
     if constexpr (kOp == Op::kCustom || kOp == Op::kCustomGradient) {
       Fail(ErrorCode::kUnsupported, "WebGPU cannot run a custom operator, which the ", plan.origins[instruction.origin],
            " is. Use the backend \"cpu\".");
-    } else if constexpr (TraitsOf(kOp).kind <= PrimitiveTraits::kView || IsLacked(kOp)) {
+    } else if constexpr (TraitsOf(kOp).kind <= PrimitiveTraits::kView || kOp == Op::kWiden || IsLacked(kOp)) {
       Fail(ErrorCode::kRuntime, NameOf(kOp), " has no shader.");
     } else if (!instruction.has_no_results()) {
       Emit<kOp>(instruction, kernel);

@@ -10,7 +10,10 @@
 namespace ontrain::webgpu {
 
 // The fused primitives that have no shader, and run as their decompositions.
-constexpr bool IsLacked(Op op) { return op == Op::kBatchNorm || op == Op::kBatchNormGradient; }
+constexpr bool IsLacked(Op op) {
+  return op == Op::kBatchNorm || op == Op::kBatchNormGradient || op == Op::kAttention || op == Op::kAttentionGradient ||
+         op == Op::kRecurrent || op == Op::kRecurrentGradient;
+}
 
 // A plan as launches. Their workspace is the buffer after the plan's last, and lies at the end of the arena.
 class Executable final : public backend::PreparedPlan {

@@ -27,7 +27,10 @@ export function withArtifacts<T>(
   ): Promise<NativeModelReader | undefined> => {
     const model = request[option];
     if (model)
-      await naming(option, readModel(reader, into, { model, externalData: undefined, customOps: undefined }, "all"));
+      await naming(
+        option,
+        readModel(module, reader, into, { model, externalData: undefined, customOps: undefined }, "all"),
+      );
     return model && into;
   };
   return using(module.ModelReader.create(), (evalModel) =>

@@ -1,10 +1,10 @@
 // Reads models and checkpoints, with their external data.
 import type { CustomOpRef } from "../custom/load.js";
 import { hasCode, OntrainError } from "../errors.js";
-import type { LoadedCheckpoint, SourceRef } from "../messages.js";
+import type { LoadedCheckpoint, ModelRef, SourceRef } from "../messages.js";
+import { beside, readTensors, withSuffix } from "../storage/beside.js";
 import { type FileDecoder, nameOfSource, type SourceReader } from "../storage/source-reader.js";
 import { Hash } from "../util/hash.js";
-import { beside, readTensors, withSuffix } from "./beside.js";
 import {
   type CheckpointContents,
   type NativeModelReader,
@@ -14,10 +14,12 @@ import {
 } from "./native.js";
 
 export interface ModelRequest {
-  model: SourceRef;
+  model: ModelRef;
   externalData: Record<string, SourceRef> | undefined;
   customOps: CustomOpRef[] | undefined;
 }
+
+type FileRequest = ModelRequest & { model: SourceRef };
 
 function givenExternalData({ externalData = {} }: ModelRequest, location: string): SourceRef | undefined {
   const plain = (path: string): string => path.replace(/^\.\//, "");
@@ -27,7 +29,7 @@ function givenExternalData({ externalData = {} }: ModelRequest, location: string
 async function readExternalData(
   reader: SourceReader,
   model: NativeModelReader,
-  request: ModelRequest,
+  request: FileRequest,
   location: string,
 ): Promise<void> {
   const name = JSON.stringify(location);
@@ -52,17 +54,27 @@ async function readExternalData(
 
 /** With `"given"`, reads only the external data that the caller passed. */
 export async function readModel(
+  module: NativeModule,
   reader: SourceReader,
   model: NativeModelReader,
   request: ModelRequest,
   externalData: "all" | "given",
 ): Promise<void> {
-  await reader.read(request.model, model, "INVALID_MODEL");
-  for (const location of model.externalLocations()) {
-    if (externalData === "all" || givenExternalData(request, location)) {
-      await readExternalData(reader, model, request, location);
+  const readFile = async (into: NativeModelReader, source: SourceRef): Promise<void> => {
+    await reader.read(source, into, "INVALID_MODEL");
+    for (const location of into.externalLocations()) {
+      if (externalData === "all" || givenExternalData(request, location)) {
+        await readExternalData(reader, into, { ...request, model: source }, location);
+      }
     }
-  }
+  };
+  const files = request.model;
+  if (files.kind !== "pair") return readFile(model, files);
+  await readFile(model, files.encoder);
+  await using(module.ModelReader.create(), async (decoder) => {
+    await readFile(decoder, files.decoder);
+    model.joinDecoder(decoder);
+  });
 }
 
 /** ONNX Runtime keeps the tensors of a very large checkpoint in a file of its name with ".data" added. */

@@ -3,9 +3,11 @@ import type { NativeCustomOp } from "../custom/bridge.js";
 import { type ErrorCode, OntrainError } from "../errors.js";
 import type { AdapterContents } from "../lora/peft.js";
 import type {
+  ClassScore,
   ArtifactRequest,
+  DataClasses,
   EvaluationSums,
-  ExportOptions,
+  ExportFilesOptions,
   Fingerprints,
   KernelProfile,
   MemoryEstimate,
@@ -13,6 +15,7 @@ import type {
   ModelReport,
   SaveContents,
   SessionInfo,
+  StepOptions,
   StepOutcome,
   WeightsOptions,
 } from "../messages.js";
@@ -43,6 +46,8 @@ export interface NativeEncoder extends NativeObject {
 export interface NativeModelReader extends NativeObject, FileDecoder {
   externalLocations(): string[];
   selectExternal(location: string): void;
+  /** Takes its own model for the encoder, and consumes the decoder's. */
+  joinDecoder(decoder: NativeModelReader): void;
   /** Consumes the model. */
   inspect(customOps: NativeCustomOp[]): ModelReport;
 }
@@ -87,6 +92,7 @@ export interface NativeGenerateOptions {
   topP: number | undefined;
   repetitionPenalty: number | undefined;
   stopTokens: number[];
+  feeds: Named<Tensor>;
   adapter: NativeAdapter | null | undefined;
 }
 
@@ -95,10 +101,12 @@ export interface NativeGeneration extends NativeObject {
   advance(): PendingCall<{ token: number | undefined; ended: boolean }>;
 }
 
+export type NativeExportOptions = ExportFilesOptions & DataClasses & { outputs: string[] | undefined };
+
 export interface NativeSession extends NativeObject {
   info(): SessionInfo;
   checkpointState(): NativeState;
-  step(batches: Named<Tensor>[], resetsGradients: boolean, rateScale: number): PendingCall<StepOutcome>;
+  step(batches: Named<Tensor>[], resetsGradients: boolean, options: StepOptions): PendingCall<StepOutcome>;
   findNonFinite(batches: Named<Tensor>[]): PendingCall<string>;
   trainStep(
     feeds: Named<Tensor>,
@@ -114,6 +122,10 @@ export interface NativeSession extends NativeObject {
     feeds: Named<Tensor>,
     options: WeightsOptions & { outputs: string[] | undefined; adapter: NativeAdapter | null | undefined },
   ): PendingCall<Named<Tensor>>;
+  classify(
+    feeds: Named<Tensor>,
+    options: WeightsOptions & DataClasses & { adapter: NativeAdapter | null | undefined },
+  ): PendingCall<ClassScore[][]>;
   startGeneration(prompt: number[], options: NativeGenerateOptions): NativeGeneration;
   exportAdapter(): PendingCall<NativeAdapter>;
   hasChangedFileWeights(): boolean;
@@ -130,6 +142,8 @@ export interface NativeSession extends NativeObject {
   getGradient(name: string): PendingCall<Tensor>;
   toBuffer(onlyTrainable: boolean): PendingCall<Tensor>;
   fromBuffer(buffer: Tensor, onlyTrainable: boolean | undefined): void;
+  getWeights(): PendingCall<Named<Tensor>>;
+  setWeights(weights: Named<Tensor>): void;
   /** The names of the parameters that this option `trainable` would train. */
   choose(trainable: unknown): string[];
   setTrainable(parameters: string[]): PendingCall<void>;
@@ -139,7 +153,9 @@ export interface NativeSession extends NativeObject {
   makeRoomToUpdate(): boolean;
   fingerprints(): Fingerprints;
   trainingStatus(): { seed: string; step: number; hasSchedule: boolean; scheduleHasEnded: boolean };
-  exportModel(options: ExportOptions & { outputs: string[] | undefined }): PendingCall<NativeEncoder>;
+  exportModel(options: NativeExportOptions): PendingCall<NativeEncoder>;
+  exportFiles(options: NativeExportOptions): PendingCall<Record<string, NativeEncoder>>;
+  checkpointBytes(withBest: boolean): number;
   estimateMemory(shapes: Named<number[]>): MemoryEstimate;
   profile(feeds: Named<Tensor>): PendingCall<KernelProfile[]>;
 }

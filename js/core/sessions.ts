@@ -2,13 +2,16 @@ import { readCustomOps } from "../custom/load.js";
 import { hasCode, OntrainError } from "../errors.js";
 import type {
   ArtifactRequest,
+  DataClasses,
   Fingerprints,
   LoadedCheckpoint,
   ModelReport,
   Pull,
   SessionInfo,
   SourceRef,
+  StepOptions,
   StepResult,
+  WeightsOptions,
 } from "../messages.js";
 import { move } from "../runtime/protocol.js";
 import { type ReadHooks, SourceReader } from "../storage/source-reader.js";
@@ -16,11 +19,11 @@ import { buffersOf, type Feeds, type Tensor } from "../tensor.js";
 import { isWorthKeeping } from "../util/spare-buffers.js";
 import { type AdapterChoice, chooseAdapter } from "./adapters.js";
 import { naming, withArtifacts } from "./artifacts.js";
-import { encodeToBytes } from "./encoding.js";
+import { encodeToBlobs, encodeToBytes } from "./encoding.js";
 import type { DeviceKeeper } from "./gpu/device.js";
 import { Driver } from "./gpu/driver.js";
 import { type ModelRequest, readModel, readState } from "./loading.js";
-import type { Named, NativeModule, NativeOptions, NativeSession, PendingCall } from "./native.js";
+import type { Named, NativeExportOptions, NativeModule, NativeOptions, NativeSession, PendingCall } from "./native.js";
 import { finish, using } from "./native.js";
 import { forwarder, type Objects } from "./objects.js";
 
@@ -83,6 +86,7 @@ export function sessionMethods(module: NativeModule, objects: Objects, devices: 
     trainingStatus: forward("trainingStatus"),
     makeRoomToRestore: forward("makeRoomToRestore"),
     requireMetrics: forward("requireMetrics"),
+    checkpointBytes: forward("checkpointBytes"),
     choose: forward("choose"),
     hasChangedFileWeights: forward("hasChangedFileWeights"),
 
@@ -113,7 +117,7 @@ export function sessionMethods(module: NativeModule, objects: Objects, devices: 
             ? await named("checkpointState", readState(module, reader, checkpoint))
             : undefined;
         if (read) objects.add(id, { state: read.state });
-        await named("trainModel", readModel(reader, model, request, "all"));
+        await named("trainModel", readModel(module, reader, model, request, "all"));
         signal?.throwIfAborted();
         const state = typeof checkpoint === "number" ? objects.get(checkpoint, "state") : read?.state;
         const backend = device ? new Driver(device) : request.backend;
@@ -135,7 +139,7 @@ export function sessionMethods(module: NativeModule, objects: Objects, devices: 
       return using(module.ModelReader.create(), async (model) => {
         const reader = new SourceReader({ pull, signal });
         const customOps = await readCustomOps(reader, request.customOps);
-        await readModel(reader, model, request, "given");
+        await readModel(module, reader, model, request, "given");
         return model.inspect(customOps);
       });
     },
@@ -146,10 +150,10 @@ export function sessionMethods(module: NativeModule, objects: Objects, devices: 
       return session(id).getLearningRate();
     },
 
-    async step(id: number, batches: Feeds[], resetsGradients: boolean, rateScale: number) {
+    async step(id: number, batches: Feeds[], resetsGradients: boolean, options: StepOptions) {
       const spare = buffersOf(batches).filter(isWorthKeeping);
       const named = batches.map((batch) => entries(batch));
-      const result = await update(session(id), named, () => session(id).step(named, resetsGradients, rateScale));
+      const result = await update(session(id), named, () => session(id).step(named, resetsGradients, options));
       return move({ ...result, spare }, spare);
     },
 
@@ -173,6 +177,9 @@ export function sessionMethods(module: NativeModule, objects: Objects, devices: 
       adapter: AdapterChoice,
     ) => giveTensors(session(id).predict(entries(feeds), { ...options, adapter: chooseAdapter(objects, adapter) })),
 
+    classify: (id: number, feeds: Feeds, options: WeightsOptions & DataClasses, adapter: AdapterChoice) =>
+      finish(session(id).classify(entries(feeds), { ...options, adapter: chooseAdapter(objects, adapter) })),
+
     forward: (id: number, feeds: Feeds, aside: boolean) => giveTensors(session(id).forward(entries(feeds), aside)),
 
     backward: (id: number, outputGradients: Feeds, inputs: string[]) =>
@@ -192,6 +199,12 @@ export function sessionMethods(module: NativeModule, objects: Objects, devices: 
       session(id).fromBuffer({ type: "float32", data, dims: [data.length] }, onlyTrainable);
     },
 
+    getWeights: (id: number) => giveTensors(session(id).getWeights()),
+
+    setWeights(id: number, weights: Feeds): void {
+      session(id).setWeights(entries(weights));
+    },
+
     async setTrainable(id: number, parameters: string[]): Promise<SessionInfo> {
       await finish(session(id).setTrainable(parameters));
       return session(id).info();
@@ -202,8 +215,11 @@ export function sessionMethods(module: NativeModule, objects: Objects, devices: 
       return { differences: differences ?? [], info: session(id).info() };
     },
 
-    exportModel: async (id: number, options: Parameters<NativeSession["exportModel"]>[0]) =>
+    exportModel: async (id: number, options: NativeExportOptions) =>
       encodeToBytes(await finish(session(id).exportModel(options))),
+
+    exportFiles: async (id: number, options: NativeExportOptions) =>
+      encodeToBlobs(await finish(session(id).exportFiles(options))),
 
     estimateMemory: (id: number, shapes: Record<string, number[]>) => session(id).estimateMemory(entries(shapes)),
 

@@ -1,45 +1,24 @@
-// The two forms of `Data` behind one interface.
+// Tells the forms of `Data` apart, and makes sources of batches from arrays and functions.
 import { CHUNK_BYTES } from "../storage/place.js";
 import { bytesOf, checkFeeds, copyFeeds, type Feeds } from "../tensor.js";
 import { attached, type Check, invalid, isRecord, mismatch } from "../util/check.js";
 import { hashOfText } from "../util/hash.js";
 import { ignore, Pacer, unlessAborted } from "../util/tasks.js";
-import { inBatches, rowRange, type Rows } from "./rows.js";
-import { permutation } from "./shuffle.js";
+import { type BatchSource, epochOrder, type EpochRequest, splitRows } from "./batch-source.js";
+import { DatasetSource, isDataset } from "./dataset.js";
+import type { FitSession } from "./fit-session.js";
+import { inBatches, type Rows } from "./rows.js";
 
-export interface EpochRequest {
-  epoch: number;
-  batchSize: number;
-  /** As in `inBatches`. */
-  leastRows?: number;
-  /** Leaves out the rows that do not fill a batch. */
-  dropLast?: boolean | undefined;
-  /** Leaves out so many batches at the start, to resume. */
-  skip?: number;
-  /** Hears the hash of a function's first batch, and tells whether it is still the data that `skip` counts. */
-  isSameData?: ((firstBatch: string) => Promise<boolean>) | undefined;
-  /** Hears that a function ran out of batches while they were being skipped, and how many it had. */
-  onAllSkipped?: (count: number) => void;
-  /** Decides the order of array data, which otherwise keeps its own. */
-  shuffleKey?: string | undefined;
-  /** Ends a wait for the caller's batches. */
-  stopped?: AbortSignal;
-}
-
-export interface Dataset {
-  /** The number of examples, known only for arrays. */
-  readonly rows?: number;
-  /** Each batch has buffers of its own. */
-  batches(request: EpochRequest): Iterable<Feeds> | AsyncIterable<Feeds>;
-  /** Tells this data from other data, as far as that can be done without consuming it. */
-  fingerprint(): Promise<string>;
-}
-
-export function checkData(rows: Rows): Check<Dataset> {
+export function checkData(session: FitSession): Check<BatchSource> {
   return (value, name) => {
     if (typeof value === "function") return new BatchFunction(value as (epoch: number) => unknown, name);
-    if (isRecord(value)) return new Arrays(checkFeeds(value, name), name, rows);
-    throw mismatch(name, "tensors by name, or a function that gives an epoch's batches, such as () => batches", value);
+    if (isDataset(value)) return new DatasetSource(value, name, session);
+    if (isRecord(value)) return new Arrays(checkFeeds(value, name), name, session.described.rows);
+    throw mismatch(
+      name,
+      "tensors by name, a Dataset, or a function that gives an epoch's batches, such as () => batches",
+      value,
+    );
   };
 }
 
@@ -56,7 +35,7 @@ async function hashOfFeeds(feeds: Feeds, name: string): Promise<string> {
   return hash.digest();
 }
 
-export class Arrays implements Dataset {
+export class Arrays implements BatchSource {
   readonly rows: number;
   /** Whether every tensor but a scalar has its rows on axis 0. */
   readonly isBatchFirst: boolean;
@@ -90,21 +69,17 @@ export class Arrays implements Dataset {
     this.#part = part;
   }
 
-  /** The rest, and `count` rows that are held out. Which those are depends on nothing but the two numbers. */
-  split(count: number): [rest: Arrays, heldOut: Arrays] {
-    const order = permutation(this.rows, "validation");
-    const part = (rows: Uint32Array): Arrays => new Arrays(this.#feeds, this.#name, this.#layout, rows.sort());
-    return [part(order.slice(count)), part(order.slice(0, count))];
+  split(count: number): Arrays[] {
+    return splitRows(this.rows, count).map((part) => new Arrays(this.#feeds, this.#name, this.#layout, part));
   }
 
   *batches(request: EpochRequest): Iterable<Feeds> {
     for (const rows of this.rowsOfBatches(request)) yield this.take(rows);
   }
 
-  rowsOfBatches({ batchSize, leastRows, dropLast, skip = 0, shuffleKey }: EpochRequest): Iterable<Uint32Array> {
-    const order = shuffleKey === undefined ? rowRange(0, this.rows) : permutation(this.rows, shuffleKey);
-    const end = dropLast ? this.rows - (this.rows % batchSize) : this.rows;
-    return inBatches(order.subarray(skip * batchSize, end), batchSize, leastRows);
+  rowsOfBatches(request: EpochRequest): Iterable<Uint32Array> {
+    const { batchSize, leastRows, skip = 0 } = request;
+    return inBatches(epochOrder(this.rows, request).subarray(skip * batchSize), batchSize, leastRows);
   }
 
   take(rows: Uint32Array): Feeds {
@@ -120,7 +95,8 @@ export class Arrays implements Dataset {
   }
 }
 
-class BatchFunction implements Dataset {
+class BatchFunction implements BatchSource {
+  readonly isOpaque = true;
   readonly #give: (epoch: number) => unknown;
   readonly #name: string;
 
@@ -164,15 +140,4 @@ async function* iterate(given: unknown, call: string): AsyncGenerator<unknown, v
     throw mismatch(call, "an iterable or async iterable of batches", iterable);
   }
   yield* iterable as AsyncIterable<unknown>;
-}
-
-/** Consecutive batches in groups of `size`. The last group may be smaller. */
-export async function* inGroups(batches: ReturnType<Dataset["batches"]>, size: number): AsyncIterable<Feeds[]> {
-  let group: Feeds[] = [];
-  for await (const batch of batches) {
-    if (group.push(batch) < size) continue;
-    yield group;
-    group = [];
-  }
-  if (group.length > 0) yield group;
 }

@@ -2,7 +2,8 @@ import type { Task } from "../handle.js";
 import type { EvaluationSums, WeightsOptions } from "../messages.js";
 import { move } from "../runtime/protocol.js";
 import { buffersOf } from "../tensor.js";
-import { checkData, type Dataset, type EpochRequest } from "./data.js";
+import { type BatchSource, type EpochRequest, inGroups, Lookahead } from "./batch-source.js";
+import { Arrays, checkData } from "./data.js";
 import { checkEvaluateOptions } from "./options.js";
 import { chooseBatchSize, warnOfArrayOption, type FitSession } from "./fit-session.js";
 import type { Evaluation, Metric } from "./types.js";
@@ -27,18 +28,21 @@ function summarize(total: EvaluationSums | undefined): Evaluation {
 /** Adds up sums, not means, so that the result does not depend on the batches. `run` gives each one its turn. */
 export async function evaluateBatches(
   { described }: FitSession,
-  dataset: Dataset,
+  dataset: BatchSource,
   { metrics, weights, ...request }: EpochRequest & WeightsOptions & { metrics: Metric[] },
   run: <T>(task: Task<T>) => Promise<T>,
 ): Promise<Evaluation> {
   let total: EvaluationSums | undefined;
   const observations: EvaluationSums["observations"] = [];
-  for await (const batch of dataset.batches(request)) {
-    for (const piece of described.rows.split(batch)) {
+  const groups = new Lookahead(inGroups(dataset.batches(request), 1));
+  for await (const group of groups) {
+    for (const piece of group.flatMap((batch) => described.rows.split(batch))) {
       request.stopped?.throwIfAborted();
-      const sums = await run((runtime, id) =>
-        runtime.call("evaluate", id, move(piece, buffersOf(piece)), { metrics, weights }),
-      );
+      const sums = await run((runtime, id) => {
+        const sent = runtime.call("evaluate", id, move(piece, buffersOf(piece)), { metrics, weights });
+        if (dataset.looksAhead) groups.prefetch();
+        return sent;
+      });
       total = add(total, sums);
       observations.push(...sums.observations);
     }
@@ -57,7 +61,7 @@ export async function evaluateBatches(
 export async function evaluate(session: FitSession, data: unknown, options: unknown): Promise<Evaluation> {
   const { handle } = session;
   handle.released.throwIfAborted();
-  const dataset = checkData(session.described.rows)(data, "data");
+  const dataset = checkData(session)(data, "data");
   const { batchSize, signal, ...choices } = checkEvaluateOptions(options, "options");
   const request = {
     ...choices,
@@ -65,11 +69,11 @@ export async function evaluate(session: FitSession, data: unknown, options: unkn
     batchSize: chooseBatchSize(session, batchSize, dataset.rows),
     stopped: signal,
   };
-  if (dataset.rows !== undefined) {
+  if (dataset instanceof Arrays) {
     return handle.run((runtime, id) => evaluateBatches(session, dataset, request, (task) => task(runtime, id)));
   }
-  if (batchSize !== undefined) warnOfArrayOption(session, "batchSize");
-  // A function may call the session to make its batches, so it cannot run while the queue is held.
+  if (batchSize !== undefined && dataset.rows === undefined) warnOfArrayOption(session, "batchSize");
+  // The caller's code may call the session to make its batches, so it cannot run while the queue is held.
   return handle.span(signal, (stopped) =>
     evaluateBatches(session, dataset, { ...request, stopped }, (task) => handle.run(task)),
   );

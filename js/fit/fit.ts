@@ -1,9 +1,11 @@
 import type { Runtime } from "../runtime/index.js";
 import type { Unlock } from "../storage/place.js";
-import { lockForFit } from "../storage/storage.js";
+import { lockForFit, requireRoom } from "../storage/storage.js";
 import { invalid } from "../util/check.js";
 import { ignore } from "../util/tasks.js";
-import type { Dataset } from "./data.js";
+import type { BatchSource } from "./batch-source.js";
+import { classesAfter, classesOf, classNumbers } from "./classes.js";
+import { DatasetSource } from "./dataset.js";
 import type { FitSession } from "./fit-session.js";
 import { checkJob, type FitJob, prepareData } from "./job.js";
 import { hasWorkLeft, Loop } from "./loop.js";
@@ -27,7 +29,7 @@ function checkCanTrain({ described: { info }, trainInfoBatchSize }: FitSession):
 async function loopSettingsOf({ dataset, validation, batchSize, options }: FitJob): Promise<LoopSettings> {
   const { earlyStopping, schedule } = options;
   // Only a run that is saved will ever be compared.
-  const hash = (data: Dataset | undefined): Promise<string> | string =>
+  const hash = (data: BatchSource | undefined): Promise<string> | string =>
     options.checkpoint && data ? data.fingerprint() : "";
   const arrays = dataset.rows !== undefined;
   return {
@@ -38,6 +40,7 @@ async function loopSettingsOf({ dataset, validation, batchSize, options }: FitJo
     accumulate: options.accumulate,
     restoreBest: earlyStopping?.restoreBest ?? false,
     dropLast: (arrays && options.dropLast) || undefined,
+    proximal: options.proximal,
     schedule: describeSchedule(options),
     monitor: earlyStopping?.monitor === "loss" ? undefined : earlyStopping?.monitor,
     minDelta: earlyStopping?.minDelta || undefined,
@@ -99,10 +102,10 @@ async function begin(session: FitSession, job: FitJob, runtime: Runtime, stopped
     ? await takeUpSaved(session, job, runtime, { checkpoint, settings, stopped })
     : undefined;
   if (found && !hasWorkLeft(found, options, bestEpoch(found))) {
-    if (job.dataset.rows === undefined) {
+    if (job.dataset.isOpaque) {
       session.described.warn(
-        "The saved run has no epochs left, so fit made no step. It cannot tell whether a function's data is new: " +
-          'to train on each time, pass checkpoint: { location, resume: "continue" }.',
+        "The saved run has no epochs left, so fit made no step. It cannot tell whether a function's data is new, " +
+          'nor that of a Dataset without a fingerprint: to train on each time, pass checkpoint: { location, resume: "continue" }.',
       );
     }
     return found;
@@ -121,6 +124,8 @@ async function begin(session: FitSession, job: FitJob, runtime: Runtime, stopped
         "Register one with more totalSteps, after resetOptimizer() if it should start from its beginning.",
     );
   }
+  if (checkpoint)
+    await requireRoom(checkpoint.location, await runtime.call("checkpointBytes", id, ofTheLoop.restoreBest));
   if (found) {
     // A finished run ended on its best weights, and dropped the copy.
     if (found.finished && ofTheLoop.restoreBest) await runtime.call("keepBestWeights", id);
@@ -138,6 +143,15 @@ async function begin(session: FitSession, job: FitJob, runtime: Runtime, stopped
   };
 }
 
+/** Names the run's classes, and refuses at once validation data that has others. */
+function settleClasses(session: FitSession, { dataset, validation }: FitJob, run: Run): void {
+  const data = dataset instanceof DatasetSource ? dataset : undefined;
+  // A checkpoint's weights have learned some numbering, perhaps without keeping its names.
+  if (data && session.provenance.start !== "" && !classesOf(session)) classNumbers(session, data);
+  run.classes = classesAfter(session, data?.classes);
+  if (validation instanceof DatasetSource) classNumbers(session, validation);
+}
+
 async function train(session: FitSession, job: FitJob, stopped: AbortSignal): Promise<EpochResult[]> {
   const { handle, provenance } = session;
   const { options } = job;
@@ -152,7 +166,9 @@ async function train(session: FitSession, job: FitJob, stopped: AbortSignal): Pr
       if (options.checkpoint) unlock = await lockForFit(options.checkpoint.location);
       return (provenance.underWay = await begin(session, job, runtime, stopped));
     });
-    return await new Loop(session, { ...job, stopped }, run, await prepareData(session, job)).train();
+    settleClasses(session, job, run);
+    const stoppable = { ...job, stopped };
+    return await new Loop(session, stoppable, run, await prepareData(session, stoppable)).train();
   } finally {
     provenance.underWay = undefined;
     await unlock?.().catch(ignore);

@@ -7,7 +7,8 @@ import { move } from "../runtime/protocol.js";
 import { ARRAY_OF, buffersOf, bytesOf, type Feeds, type Tensor } from "../tensor.js";
 import { mapValues } from "../util/check.js";
 import { Hash } from "../util/hash.js";
-import { Arrays, type Dataset, type EpochRequest } from "./data.js";
+import type { BatchSource, EpochRequest } from "./batch-source.js";
+import { Arrays } from "./data.js";
 import { inBatches, rowRange, takeRows } from "./rows.js";
 import type { FitSession } from "./fit-session.js";
 
@@ -38,7 +39,7 @@ function hashOfRow(batch: Feeds, row: number): number {
 }
 
 /** Array data whose batches also feed the outputs of the model's frozen part, where those can be kept. */
-class CachedArrays implements Dataset {
+class CachedArrays implements BatchSource {
   readonly rows: number;
   readonly #arrays: Arrays;
   readonly #session: FitSession;
@@ -161,7 +162,7 @@ class CachedArrays implements Dataset {
 }
 
 /** Gives a function that adds a cache to array data, where the model allows. */
-export function frozenCaches(session: FitSession, epochs: number): (dataset: Dataset) => Dataset {
+export function frozenCaches(session: FitSession, epochs: number): (dataset: BatchSource) => BatchSource {
   const budget = { bytes: BUDGET_BYTES };
   const { hasFrozenPart, fixedBatchSize = 1 } = session.described.info;
   // Another fixed size cannot be tried on half a batch.

@@ -2,7 +2,9 @@
 import type { SessionInfo } from "../messages.js";
 import { invalid, mapValues } from "../util/check.js";
 import { ignore } from "../util/tasks.js";
-import { Arrays, checkData, type Dataset } from "./data.js";
+import type { BatchSource } from "./batch-source.js";
+import { Arrays, checkData } from "./data.js";
+import { DatasetSource } from "./dataset.js";
 import { chooseBatchSize, type FitSession, warnOfArrayOption } from "./fit-session.js";
 import { frozenCaches } from "./frozen-cache.js";
 import { checkFitOptions, type FitSettings } from "./options.js";
@@ -10,14 +12,17 @@ import { checkScheduleOfFunction } from "./rates.js";
 import { rowRange } from "./rows.js";
 
 export interface FitJob {
-  dataset: Dataset;
-  validation: Dataset | undefined;
+  dataset: BatchSource;
+  validation: BatchSource | undefined;
   batchSize: number;
   options: FitSettings;
 }
 
-function holdOut({ described }: FitSession, data: Dataset, share: number): [Dataset, Dataset] {
-  if (!(data instanceof Arrays)) {
+/** `stopped` is as in `Handle.span`. */
+export type StoppableJob = FitJob & { stopped: AbortSignal };
+
+function holdOut({ described }: FitSession, data: BatchSource, share: number): BatchSource[] {
+  if (!(data instanceof Arrays || data instanceof DatasetSource)) {
     throw invalid("A share of a function's batches cannot be held out. Give validation as data of its own.");
   }
   const unit = described.info.fixedBatchSize ?? 1;
@@ -27,11 +32,24 @@ function holdOut({ described }: FitSession, data: Dataset, share: number): [Data
   throw invalid(`validation: ${String(share)} would leave none of the ${String(data.rows)} rows to train on.`);
 }
 
+/** A loss that couples the examples of a batch sees only those that run together. */
+function warnOfFewNegatives({ described }: FitSession, { dataset, batchSize, options }: FitJob): void {
+  const { description, fixedBatchSize = Infinity } = described.info;
+  if (!description.losses.some((loss) => loss.couplesExamples)) return;
+  const warn = (problem: string): void =>
+    described.warn(`inBatchNegatives finds its negatives within each batch, ${problem}.`);
+  if (options.accumulate > 1) {
+    warn("and accumulate does not enlarge that batch. For more, raise batchSize, with recompute if memory is short");
+  }
+  if (dataset.rows === undefined) return;
+  if (batchSize === 1) warn("so a batchSize of 1 leaves it none but those that you feed");
+  if (batchSize > fixedBatchSize) warn(`which this model's file fixes at ${String(fixedBatchSize)} examples`);
+}
+
 export function checkJob(session: FitSession, data: unknown, givenOptions: unknown): FitJob {
-  const { rows } = session.described;
-  const all = checkData(rows)(data, "data");
-  const { validation: given, ...options } = checkFitOptions(givenOptions, rows);
-  const [dataset, validation] = typeof given === "number" ? holdOut(session, all, given) : [all, given];
+  const all = checkData(session)(data, "data");
+  const { validation: given, ...options } = checkFitOptions(givenOptions, checkData(session));
+  const [dataset = all, validation] = typeof given === "number" ? holdOut(session, all, given) : [all, given];
   const wanted = options.batchSize ?? session.trainInfoBatchSize;
   // With dropLast only whole batches are trained on.
   const trained = options.dropLast && dataset.rows ? wanted : dataset.rows;
@@ -47,32 +65,39 @@ export function checkJob(session: FitSession, data: unknown, givenOptions: unkno
       `dropLast would leave no batch: there are ${String(dataset.rows)} rows, and batchSize is ${String(batchSize)}.`,
     );
   }
-  return { dataset, validation, batchSize, options };
+  const job = { dataset, validation, batchSize, options };
+  warnOfFewNegatives(session, job);
+  return job;
 }
 
 /** A job's data as the session takes it best, which depends on what trains. */
 export interface PreparedData {
   /** The session's, at that time. */
   info: SessionInfo;
-  dataset: Dataset;
-  validation: Dataset | undefined;
+  dataset: BatchSource;
+  validation: BatchSource | undefined;
   /** Fewer rows than this at the end of an epoch join the batch before them. */
   leastRows: number;
-  /** Known only for arrays. */
+  /** Unknown for a function. */
   stepsInEpoch: number | undefined;
 }
 
 /** 2 if an epoch would end on one row, and the model cannot train on that, as when BatchNorm gets one value from it. */
-async function leastRowsOf({ handle }: FitSession, { dataset, batchSize, options }: FitJob): Promise<number> {
-  if (!(dataset instanceof Arrays) || options.dropLast || dataset.rows === 1 || dataset.rows % batchSize !== 1)
-    return 1;
-  const shapesOf = (rows: number) => mapValues(dataset.take(rowRange(0, rows)), ({ dims }) => [...dims]);
-  const compiles = (rows: number): Promise<unknown> =>
-    handle.run((runtime, id) => runtime.call("estimateMemory", id, shapesOf(rows))).catch(ignore);
+async function leastRowsOf({ handle, described }: FitSession, job: StoppableJob): Promise<number> {
+  const { dataset, batchSize, options, stopped } = job;
+  if (options.dropLast || dataset.rows === 1 || (dataset.rows ?? 0) % batchSize !== 1) return 1;
+  // A dataset's batch may be costly, so it is asked for only where it can matter.
+  const hasStatistics = described.info.description.tensors.some(({ role }) => role === "statistic");
+  if (!(dataset instanceof Arrays || (dataset instanceof DatasetSource && hasStatistics))) return 1;
+  const compiles = async (rows: number): Promise<unknown> => {
+    const batch = dataset instanceof Arrays ? dataset.take(rowRange(0, rows)) : await dataset.sample(rows, stopped);
+    const shapes = mapValues(batch, ({ dims }) => [...dims]);
+    return handle.run((runtime, id) => runtime.call("estimateMemory", id, shapes)).catch(ignore);
+  };
   return !(await compiles(1)) && (await compiles(2)) ? 2 : 1;
 }
 
-export async function prepareData(session: FitSession, job: FitJob): Promise<PreparedData> {
+export async function prepareData(session: FitSession, job: StoppableJob): Promise<PreparedData> {
   const { dataset, validation, batchSize, options } = job;
   const { info } = session.described;
   const cached = frozenCaches(session, options.epochs);

@@ -4,9 +4,9 @@ import type { Runtime } from "../runtime/index.js";
 import type { Feeds } from "../tensor.js";
 import { invalid } from "../util/check.js";
 import { ignore, unlessAborted } from "../util/tasks.js";
-import { type Dataset, inGroups } from "./data.js";
+import { type BatchSource, inGroups, Lookahead } from "./batch-source.js";
 import { evaluateBatches } from "./evaluate.js";
-import { type FitJob, prepareData, type PreparedData } from "./job.js";
+import { prepareData, type PreparedData, type StoppableJob } from "./job.js";
 import type { FitSettings } from "./options.js";
 import { Speedometer } from "./progress.js";
 import { Rates } from "./rates.js";
@@ -22,9 +22,6 @@ export function hasWorkLeft(run: Run, options: FitSettings, best: EpochResult | 
   if (done >= epochs || (run.step >= maxSteps && run.current.steps === 0)) return false;
   return !(earlyStopping && best && done - 1 - best.epoch >= Math.max(earlyStopping.patience, 1));
 }
-
-/** `stopped` is as in `Handle.span`. */
-type StoppableJob = FitJob & { stopped: AbortSignal };
 
 /** Drives a run to its end, one turn in the session's queue at a time. */
 export class Loop {
@@ -127,16 +124,20 @@ export class Loop {
         );
       },
       // So two fits of one epoch see the same orders as one fit of two.
-      shuffleKey:
-        options.shuffle !== false ? `${run.seed}/${String(run.firstStep + run.step - run.current.steps)}` : undefined,
+      key: `${run.seed}/${String(run.firstStep + run.step - run.current.steps)}`,
+      shuffle: options.shuffle !== false,
       stopped,
     });
-    for await (const group of inGroups(batches, options.accumulate)) {
+    const groups = new Lookahead(inGroups(batches, options.accumulate));
+    const prefetch = (): void => {
+      if (dataset.looksAhead && run.step + 1 < options.maxSteps) groups.prefetch();
+    };
+    for await (const group of groups) {
       stopped.throwIfAborted();
-      await this.#notify(options.onStep, this.#withStop(await this.#step(group)));
+      await this.#notify(options.onStep, this.#withStop(await this.#step(group, prefetch)));
       const everySteps = options.checkpoint?.everySteps;
       if (this.#saveIsDue() || (everySteps && run.step % everySteps === 0)) await this.#save();
-      // Arrays are taken up again at the next batch. A function's batches need no preparing.
+      // Arrays and datasets are taken up again at the next batch. A function's batches need no preparing.
       if (this.#isPaused || run.step >= options.maxSteps || (dataset.rows !== undefined && this.#isStale()))
         return false;
     }
@@ -163,13 +164,17 @@ export class Loop {
     return isSame;
   }
 
-  async #step(group: Feeds[]): Promise<StepEvent> {
+  async #step(group: Feeds[], onSent: () => void): Promise<StepEvent> {
     const run = this.#run;
     const { rows } = this.#session.described;
     const samples = group.reduce((sum, batch) => sum + rows.count(batch), 0);
     const pieces = group.flatMap((batch) => rows.split(batch));
     const { loss, learningRate } = await this.#advance(async (runtime, id) => {
-      const result = await sendStep(runtime, id, pieces, true, this.#rates?.scale(this.#length()));
+      const rateScale = this.#rates?.scale(this.#length());
+      const sent = sendStep(runtime, id, pieces, true, { rateScale, proximal: this.#job.options.proximal });
+      onSent();
+      const result = await sent;
+      this.#session.provenance.classes = run.classes;
       run.step++;
       run.current.steps++;
       if (!result.isEmpty) run.current.samples += samples;
@@ -239,7 +244,7 @@ export class Loop {
     );
   }
 
-  async #validate(dataset: Dataset, epoch: number): Promise<Evaluation> {
+  async #validate(dataset: BatchSource, epoch: number): Promise<Evaluation> {
     const { batchSize, options, stopped } = this.#job;
     const request = { epoch, batchSize, metrics: options.metrics, stopped };
     const result = await evaluateBatches(this.#session, dataset, request, (task) => this.#session.handle.run(task));

@@ -18,8 +18,7 @@ import {
   satisfying,
   withDefault,
 } from "../util/check.js";
-import { checkData, type Dataset } from "./data.js";
-import type { Rows } from "./rows.js";
+import type { BatchSource } from "./batch-source.js";
 import type { EpochResult, Metric, ResumeEvent, StepEvent } from "./types.js";
 
 const seconds = satisfying(
@@ -44,7 +43,7 @@ export type CheckpointSettings = ReturnType<typeof checkpointFields>;
 const checkCheckpoint: Check<CheckpointSettings> = (value, name) =>
   checkpointFields(isRecord(value) ? value : { location: value }, name);
 
-const SCORES = ["accuracy", "precision", "recall", "f1", "auc", "mae", "r2", "perplexity"] as const;
+const SCORES = ["accuracy", "precision", "recall", "f1", "auc", "mae", "r2", "perplexity", "margin"] as const;
 const metrics = withDefault(arrayOf(oneOf<Metric>(...SCORES, "confusion")), []);
 const share = numberThat("a number between 0 and 1", (value) => value > 0 && value < 1);
 const warmup = withDefault(
@@ -77,7 +76,7 @@ const checkEarlyStopping = fields({
   minDelta: withDefault(nonNegative, 0),
 });
 
-export function checkFitOptions(given: unknown, rows: Rows) {
+export function checkFitOptions(given: unknown, checkData: Check<BatchSource>) {
   const checked = options({
     epochs: optional(integerFrom(1)),
     maxSteps: optional(integerFrom(1)),
@@ -85,9 +84,10 @@ export function checkFitOptions(given: unknown, rows: Rows) {
     shuffle: optional(flag),
     dropLast: optional(flag),
     accumulate: withDefault(integerFrom(1), 1),
+    proximal: optional(nonNegative),
     schedule: optional(checkSchedule),
-    validation: optional<Dataset | number>((value, name) =>
-      (typeof value === "number" ? share : checkData(rows))(value, name),
+    validation: optional<BatchSource | number>((value, name) =>
+      (typeof value === "number" ? share : checkData)(value, name),
     ),
     metrics,
     earlyStopping: optional(checkEarlyStopping),

@@ -1,5 +1,5 @@
 import type { LoadedCheckpoint } from "../messages.js";
-import { parseRun, progressOf, type Run } from "./run.js";
+import { parseClasses, parseRun, progressOf, type Run } from "./run.js";
 
 /**
  * Where the weights of a state came from. `fit` needs it to tell whether resuming would discard the caller's weights,
@@ -16,6 +16,8 @@ export class Provenance {
   completed: string | undefined;
   /** The `origin` that the state was created with. */
   start = "";
+  /** As `Run.classes`, of the last run that changed the weights. */
+  classes: string[] | undefined;
   /** How often the caller has set or trained weights. */
   edits = 0;
   /** "" for the model's own weights, the digest of a loaded checkpoint, or null for weights that the caller set. */
@@ -35,6 +37,7 @@ export class Provenance {
   /** Notes that the weights are those of this checkpoint. */
   load(loaded: LoadedCheckpoint): void {
     this.#base = this.#loadedDigest = loaded.digest;
+    this.classes = parseClasses(loaded.run);
     this.run = parseRun(loaded.run);
     if (this.run) this.follow(this.run);
   }
@@ -47,9 +50,16 @@ export class Provenance {
     copy.#reached = new Map(this.#reached);
     copy.run = structuredClone(this.run);
     copy.start = this.start;
+    copy.classes = this.classes;
     copy.completed = this.completed;
     if (this.fitting) copy.leaveRun();
     return copy;
+  }
+
+  /** For the property `ontrain.fit`: the run or, outside any, just the names of the classes. */
+  get stored(): string {
+    const { run, classes } = this;
+    return run || classes ? JSON.stringify(run ?? { classes }) : "";
   }
 
   /** A name for the present weights that another page would also give them, or null if there is none. */
@@ -60,6 +70,7 @@ export class Provenance {
   /** Notes that the weights are at this run's position. */
   follow(run: Run): void {
     this.run = run;
+    this.classes = run.classes;
     this.#reached.set(run.id, progressOf(run));
   }
 

@@ -63,7 +63,8 @@ export class Rows {
 
   /** Null for a tensor that has no rows. */
   axisOf(name: string, { dims }: Tensor): number | null {
-    const axis = this.#axes.get(name);
+    // A part's feed, such as "anchor.input_ids", is laid out as that input is.
+    const axis = this.#axes.get(this.#axes.has(name) ? name : name.slice(name.indexOf(".") + 1));
     // A target may lack its output's leading axes of size 1.
     return axis === null || dims.length === 0 ? null : Math.min(axis ?? 0, dims.length - 1);
   }

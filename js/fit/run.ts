@@ -1,13 +1,13 @@
 // A run is what one `fit` starts and later ones may resume. It is stored as JSON in the property `ontrain.fit`.
 import type { Fingerprints } from "../messages.js";
 import type { Runtime } from "../runtime/index.js";
-import { isRecord } from "../util/check.js";
+import { arrayOf, isRecord, text } from "../util/check.js";
 import { uniqueId } from "../util/hash.js";
 import type { EarlyStopping, EpochResult } from "./types.js";
 
 /** What must stay the same for a run to be resumed, beside the session's fingerprints. */
 export interface LoopSettings {
-  /** A hash of array data, or "batches". */
+  /** A hash of arrays or a dataset, or "batches". */
   data: string;
   /** A hash or "batches" where early stopping or the schedule depends on it, else "". */
   validation: string;
@@ -18,6 +18,7 @@ export interface LoopSettings {
   restoreBest: boolean;
   // The rest are absent at their defaults, as in the runs of earlier versions.
   dropLast?: true;
+  proximal?: number;
   schedule?: string;
   monitor?: EarlyStopping["monitor"];
   minDelta?: number;
@@ -58,6 +59,8 @@ export interface Run {
   finished: boolean;
   /** Where `maxSteps` ended the last epoch, so that a longer run can go on from there. */
   cutShort?: EpochProgress;
+  /** The names of the classes, where the data has them and the session does not. */
+  classes?: string[];
   /** What trains, if that was changed during the run. */
   trainable?: { parameters: string[]; fingerprint: string };
 }
@@ -68,6 +71,15 @@ export function beginning(origin: string | null) {
   return { id: uniqueId(), origin, step: 0, current: newEpoch(), history, finished: false, cutShort: undefined };
 }
 
+/** The property has these also where it holds no run. */
+export function parseClasses(json: string | undefined): string[] | undefined {
+  try {
+    return arrayOf(text)((JSON.parse(json ?? "") as Run).classes, "classes");
+  } catch {
+    return undefined;
+  }
+}
+
 /** Gives undefined for anything but a run in a format that this version knows. */
 export function parseRun(json: string | undefined): Run | undefined {
   try {
@@ -76,6 +88,7 @@ export function parseRun(json: string | undefined): Run | undefined {
     const sound =
       (run.version as number) === 1 &&
       isRecord(run.settings) &&
+      (run.classes === undefined || parseClasses(json) !== undefined) &&
       [run.id, run.seed].every((text) => typeof text === "string") &&
       [run.firstStep, run.step, steps, samples].every((count) => Number.isSafeInteger(count) && count >= 0) &&
       [lossSum, ...run.history.map((result) => badness(result, run.settings))].every(Number.isFinite);
@@ -93,6 +106,7 @@ const SETTING_NAMES: Record<keyof LoopSettings, string> = {
   accumulate: "another setting of accumulate",
   restoreBest: "another setting of restoreBest",
   dropLast: "another setting of dropLast",
+  proximal: "another setting of proximal",
   schedule: "another schedule",
   monitor: "another monitor for earlyStopping",
   minDelta: "another minDelta for earlyStopping",

@@ -1,4 +1,4 @@
-import type { StepOutcome } from "../messages.js";
+import type { StepOptions, StepOutcome } from "../messages.js";
 import type { Runtime } from "../runtime/index.js";
 import { move } from "../runtime/protocol.js";
 import { buffersOf, type Feeds } from "../tensor.js";
@@ -10,9 +10,9 @@ export async function sendStep(
   id: number,
   batches: Feeds[],
   resetsGradients: boolean,
-  rateScale = 1,
+  options: StepOptions = {},
 ): Promise<StepOutcome> {
-  const outcome = await runtime.call("step", id, move(batches, buffersOf(batches)), resetsGradients, rateScale);
+  const outcome = await runtime.call("step", id, move(batches, buffersOf(batches)), resetsGradients, options);
   keepSpare(outcome.spare);
   return outcome;
 }

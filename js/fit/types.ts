@@ -1,11 +1,39 @@
-import type { Metrics, WeightsOptions } from "../messages.js";
-import type { Feeds } from "../tensor.js";
+import type { Metrics, ModelDescription, WeightsOptions } from "../messages.js";
+import type { NestedFeeds } from "../tensor.js";
+
+/** What a {@link Dataset} is told with each request for a batch. */
+export interface BatchContext {
+  /** False in validation, `evaluate` and `predict`, where nothing should be augmented. */
+  training: boolean;
+  /** In place of `Math.random`. Its numbers depend on the seed, the epoch and the batch, so a resumed run repeats them. */
+  random: () => number;
+  /** The session's `description`, to name the feeds by. */
+  model?: ModelDescription;
+}
+
+/** Examples that are made into tensors a batch at a time. `ontrain/data` has these for pictures, texts and tables. */
+export interface Dataset {
+  /** The number of examples. */
+  readonly length: number;
+  /** Feeds with a row for each index. It is called while the batch before runs, and never twice at once by one call. */
+  batch(indices: number[], context: BatchContext): NestedFeeds | Promise<NestedFeeds>;
+  /** Tells a resumed run whether the data is the same. It should change whenever an example does. */
+  readonly fingerprint?: string;
+  /** Each example's length. Similar ones are then batched together, which saves padding. */
+  readonly sizes?: ArrayLike<number>;
+  /** The names that the labels stand for. A session matches them with its own by name. */
+  readonly classes?: readonly string[];
+  /** Whether `classes` are just the names that occur here, so that other data may number them otherwise. */
+  readonly classesInferred?: boolean;
+  /** For the `onWarning` of each session that is given the dataset. */
+  readonly warnings?: readonly string[];
+}
 
 /**
- * Examples with their targets: whole arrays, which are cut along their batch axes, or a function that gives an epoch's batches.
- * To resume in mid-epoch, that function must give the same batches for the same epoch.
+ * Examples with their targets: whole arrays, which are cut along their batch axes, a {@link Dataset}, or a function that
+ * gives an epoch's batches. To resume in mid-epoch, that function must give the same batches for the same epoch.
  */
-export type Data = Feeds | ((epoch: number) => Iterable<Feeds> | AsyncIterable<Feeds>);
+export type Data = NestedFeeds | Dataset | ((epoch: number) => Iterable<NestedFeeds> | AsyncIterable<NestedFeeds>);
 
 /** How well a model does on some data. */
 export interface Evaluation extends Metrics {
@@ -18,7 +46,7 @@ export type Metric = keyof Metrics;
 
 /** What {@link TrainingSession.evaluate} takes. */
 export interface EvaluateOptions extends WeightsOptions {
-  /** The rows of array data to take at a time. It does not change the result. By default, 32. */
+  /** The rows of arrays or a dataset to take at a time. It does not change the result. By default, 32. */
   batchSize?: number;
   /** What to give beside the loss. */
   metrics?: readonly Metric[];
@@ -122,19 +150,21 @@ export interface FitOptions {
   /** Ends the run, and its last epoch, after so many optimizer steps, those before a resume included. */
   maxSteps?: number;
   /**
-   * The rows of array data in a batch. By default, 32. The last batch of an epoch may be shorter, or one row longer
+   * The rows of arrays or a dataset in a batch. By default, 32. The last batch of an epoch may be shorter, or one row longer
    * where BatchNorm cannot take a row alone.
    */
   batchSize?: number;
-  /** Whether array data is put in a new order for each epoch. By default, true. */
+  /** Whether arrays or a dataset are put in a new order for each epoch. By default, true. */
   shuffle?: boolean;
-  /** Leaves out the rows of array data that do not fill an epoch's last batch. By default, false. */
+  /** Leaves out the rows that do not fill an epoch's last batch. By default, false. */
   dropLast?: boolean;
   /** The batches in one optimizer step, which then equals that of one batch so many times as large. By default, 1. */
   accumulate?: number;
+  /** In place of the optimizer's `proximal`, for this run. */
+  proximal?: number;
   /** Counted from this run's first step. It leaves the optimizer's own rate as it is. */
   schedule?: Schedule | Schedule["type"];
-  /** Evaluated after each epoch. A number holds out that share of array data, always the same rows. */
+  /** Evaluated after each epoch. A number holds out that share of arrays or a dataset, always the same rows. */
   validation?: Data | number;
   /** What validation gives beside the loss. */
   metrics?: readonly Metric[];

@@ -1,5 +1,5 @@
 import { type AdapterOptions, checkAdapter } from "../lora-adapter.js";
-import { checkTensor, type Tensor, type TypedArray } from "../tensor.js";
+import { checkTensor, copyFeeds, type Feeds, type Tensor, type TypedArray } from "../tensor.js";
 import {
   abortSignal,
   arrayOf,
@@ -11,6 +11,7 @@ import {
   invalid,
   nonNegative,
   optional,
+  withDefault,
 } from "../util/check.js";
 
 /** The token ids of one sequence: an array, or a tensor of shape `[length]` or `[1, length]`. */
@@ -30,6 +31,8 @@ export interface GenerateOptions extends AdapterOptions {
   repetitionPenalty?: number;
   /** The first of these that comes is the last token of the result. */
   stopTokens?: TokenIds;
+  /** The model's other inputs for this sequence, such as an encoder's `input_ids` or `input_features`. */
+  feeds?: Feeds;
   /** Called with each token as it comes. What it returns is not awaited. */
   onToken?: (token: number) => unknown;
   /** Stops before the next token; `generate` then rejects with the signal's reason. */
@@ -57,6 +60,7 @@ export const checkGenerateOptions = fields({
   topP: optional(finite),
   repetitionPenalty: optional(finite),
   stopTokens: optional(checkTokenIds),
+  feeds: withDefault((value, name) => Object.entries(copyFeeds(value, name)), {}),
   adapter: checkAdapter,
   onToken: optional(callback<[number]>()),
   signal: optional(abortSignal),

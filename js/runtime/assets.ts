@@ -3,10 +3,12 @@ import { platform } from "#platform";
 import { messageOf, OntrainError } from "../errors.js";
 import type { Binary } from "./probe.js";
 
-/** The addresses of a binary's two files. */
+/** The addresses of a binary's files. */
 export interface Assets {
   script: string;
   wasm: string;
+  /** The rest of the binary, which only the WebGPU back end needs. */
+  gpu: () => string;
 }
 
 // Bundlers copy a file only if they see it in exactly this form, with a literal name.
@@ -14,6 +16,11 @@ const WASM: Record<Binary, () => URL> = {
   relaxed: () => new URL("../assets/engine-relaxed.wasm", import.meta.url),
   threads: () => new URL("../assets/engine-threads.wasm", import.meta.url),
   single: () => new URL("../assets/engine-single.wasm", import.meta.url),
+};
+const GPU_WASM: typeof WASM = {
+  relaxed: () => new URL("../assets/engine-relaxed-gpu.wasm", import.meta.url),
+  threads: () => new URL("../assets/engine-threads-gpu.wasm", import.meta.url),
+  single: () => new URL("../assets/engine-single-gpu.wasm", import.meta.url),
 };
 
 export const ASSETS_ADVICE =
@@ -25,7 +32,11 @@ export function locate(binary: Binary, folder: string | URL | undefined): Assets
     const name = `engine-${binary}${suffix}`;
     return (folder === undefined ? platform.findAsset(bundled().href, name) : new URL(name, folder)).href;
   };
-  return { script: find(platform.scriptSuffix, platform.scripts[binary]), wasm: find(".wasm", WASM[binary]) };
+  return {
+    script: find(platform.scriptSuffix, platform.scripts[binary]),
+    wasm: find(".wasm", WASM[binary]),
+    gpu: () => find("-gpu.wasm", GPU_WASM[binary]),
+  };
 }
 
 export async function compile(url: string, signal: AbortSignal): Promise<WebAssembly.Module> {

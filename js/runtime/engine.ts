@@ -5,6 +5,7 @@ import { enginePlatform } from "#worker";
 import { DeviceKeeper } from "../core/gpu/device.js";
 import { createCore } from "../core/index.js";
 import { messageOf } from "../errors.js";
+import { ignore } from "../util/tasks.js";
 import { createMemory, instantiate, startThreads, tensorBudget } from "./module.js";
 import type { Port, Reply, Request } from "./protocol.js";
 import { Server } from "./server.js";
@@ -45,7 +46,7 @@ export function serve(port: Port<Reply, Request>): Stop {
     if (maxBytes < options.maxMemoryBytes) {
       reasons.push(`A larger memory was refused, so the heap stops at ${maxBytes / 2 ** 20} MiB.`);
     }
-    const module = await instantiate(options.module, memory);
+    const { module, exports } = await instantiate(options.module, memory);
     if (options.threads > 1) {
       threaded = module;
       await startThreads(module, options.script, options.threads).catch((error: unknown) => {
@@ -54,7 +55,13 @@ export function serve(port: Port<Reply, Request>): Stop {
     }
     module.setMemoryLimit(Math.min(options.maxMemoryBytes, tensorBudget(maxBytes)));
     const $usage = (): Usage => ({ heapBytes: module.heapBytes(), usedBytes: module.usedBytes() });
-    Object.assign(methods, createCore(module as RuntimeModule & Parameters<typeof createCore>[0], devices), { $usage });
+    // It enters its functions in the core's table. Only this thread ever calls them.
+    const $addGpu = (part: WebAssembly.Module): Promise<void> =>
+      WebAssembly.instantiate(part, { primary: exports }).then(ignore);
+    Object.assign(methods, createCore(module as RuntimeModule & Parameters<typeof createCore>[0], devices), {
+      $usage,
+      $addGpu,
+    });
     return { threads: module.threadCount(), reasons };
   }
 

@@ -33,6 +33,8 @@ export interface RuntimeInfo {
 export interface Launched {
   client: Client;
   info: Omit<RuntimeInfo, "heapBytes" | "usedBytes">;
+  /** Gives the core its WebGPU back end. */
+  addGpu: () => Promise<unknown>;
 }
 
 /** An engine script that runs, but has no module yet. */
@@ -67,10 +69,10 @@ class Launcher {
     }
   }
 
-  async #start(binary: Binary): Promise<Launched> {
+  async #start(binary: Binary, tries = 2): Promise<Launched> {
     const { threads, maxMemoryBytes, assetsUrl } = withDefaults(this.#options);
-    const { script, wasm } = locate(binary, assetsUrl);
-    const compiling = withDeadline(compile(wasm, this.#signal), DOWNLOAD_SECONDS, `Loading ${wasm}`, this.#signal);
+    const { script, wasm, gpu } = locate(binary, assetsUrl);
+    const compiling = this.#compile(wasm);
     const connecting = this.#connect(script);
     // Both must end before either's failure is reported, or a worker could be left behind.
     await Promise.allSettled([compiling, connecting]);
@@ -93,15 +95,22 @@ class Launcher {
       started = await withDeadline(starting, START_SECONDS, "Starting the core", this.#signal);
     } catch (error) {
       if (!shared || this.#signal.aborted) throw error;
-      this.#reasons.push(`The threaded build did not start, so there is one thread: ${messageOf(error)}`);
       await this.#abandon();
+      // Now and then, Firefox never returns from `new Worker` inside a worker.
+      if (options.threads > 1 && tries > 1) return this.#start(binary, tries - 1);
+      this.#reasons.push(`The threaded build did not start, so there is one thread: ${messageOf(error)}`);
       return this.#start("single");
     }
 
     const fallbackReason = [...this.#reasons, ...started.reasons].join(" ");
     const simd = binary === "relaxed" ? "relaxed" : "simd128";
     const info = { threads: started.threads, simd, worker: this.#worker } as const;
-    return { client, info: fallbackReason ? { ...info, fallbackReason } : info };
+    const addGpu = async (): Promise<unknown> => client.call("$addGpu", [await this.#compile(gpu())]);
+    return { client, info: fallbackReason ? { ...info, fallbackReason } : info, addGpu };
+  }
+
+  #compile(url: string): Promise<WebAssembly.Module> {
+    return withDeadline(compile(url, this.#signal), DOWNLOAD_SECONDS, `Loading ${url}`, this.#signal);
   }
 
   async #greet(script: string): Promise<Greeted> {

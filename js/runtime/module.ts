@@ -41,7 +41,7 @@ export function tensorBudget(heapBytes: number): number {
 }
 
 /**
- * The core reads the clock now and then while it waits for a thread (see wasm/cmake/pthreadpool_spin.h). That is the
+ * The core reads the clock now and then while it waits for a thread (see wasm/futex.cpp). That is the
  * only chance to end a wait for one that has died.
  */
 function watchThreads({ env }: WebAssembly.Imports, threads: () => ThreadWorker[]): void {
@@ -57,7 +57,13 @@ function watchThreads({ env }: WebAssembly.Imports, threads: () => ThreadWorker[
   };
 }
 
-export function instantiate(module: WebAssembly.Module, memory: WebAssembly.Memory): Promise<RuntimeModule> {
+export interface Instantiated {
+  module: RuntimeModule;
+  exports: WebAssembly.Exports;
+}
+
+export function instantiate(module: WebAssembly.Module, memory: WebAssembly.Memory): Promise<Instantiated> {
+  let exports: WebAssembly.Exports;
   let pool: RuntimeModule["PThread"] | undefined;
   return new Promise((resolve, reject) => {
     createModule({
@@ -67,19 +73,20 @@ export function instantiate(module: WebAssembly.Module, memory: WebAssembly.Memo
         watchThreads(imports, () => Object.values(pool?.pthreads ?? {}));
         WebAssembly.instantiate(module, imports)
           .then((instance) => {
+            exports = instance.exports;
             receive(instance, module);
           })
           .catch(reject);
       },
     }).then((created) => {
       pool = created.PThread;
-      resolve(created);
+      resolve({ module: created, exports });
     }, reject);
   });
 }
 
 /**
- * Brings the pool to `threads`, the caller included. Creating a thread blocks until it runs, so every worker must be
+ * Brings the pool to `threads`, the caller included. Ending a thread blocks until it has run, so every worker must be
  * known to be ready first. If one is not, this rejects and the module stays usable, on one thread.
  */
 export async function startThreads(module: RuntimeModule, script: string, threads: number): Promise<void> {

@@ -30,6 +30,7 @@ export class Runtime {
   readonly #watchers = new Map<unknown, RevisionWatcher>();
   readonly #activities = new Set<Activity>();
   #closing = false;
+  #gpu: Promise<unknown> | undefined;
 
   constructor(options: RuntimeOptions) {
     this.#launched = launch(options, this.#life.signal);
@@ -79,6 +80,16 @@ export class Runtime {
     if (this.#life.signal.aborted) activity.stopping.abort(this.#life.signal.reason);
     this.#activities.add(activity);
     void activity.ended.then(() => this.#activities.delete(activity));
+  }
+
+  /** Must have settled before a session asks for WebGPU. After a failure, the next call tries again. */
+  addGpu(): Promise<unknown> {
+    return (this.#gpu ??= this.#launched
+      .then(({ addGpu }) => addGpu())
+      .catch((error: unknown) => {
+        this.#gpu = undefined;
+        throw error;
+      }));
   }
 
   async inWorker(): Promise<boolean> {

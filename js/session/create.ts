@@ -11,6 +11,7 @@ import { configuredGpu, currentRuntime } from "../runtime/index.js";
 import { checkSeed, currentSeed } from "../seed.js";
 import { Sources } from "../source.js";
 import { abortSignal, callback, fields, isRecord, oneOf, optional, recordOf } from "../util/check.js";
+import { unlessAborted } from "../util/tasks.js";
 import { checkCombination, TRAINING_OPTIONS } from "./options.js";
 
 /** All that a `TrainingSession` is made of. */
@@ -48,7 +49,7 @@ function checkOptions(options: unknown, sources: Sources) {
     };
   }
   const checked = fields({
-    model: sources.check,
+    model: sources.checkModel,
     externalData: optional(recordOf(sources.check)),
     ...TRAINING_OPTIONS,
     lora: (value, name) => (value instanceof LoraAdapter ? value : TRAINING_OPTIONS.lora(value, name)),
@@ -100,6 +101,7 @@ export function createSession(options: unknown): Promise<SessionParts> {
       handle.create(async (runtime, id) => {
         if (checkpointState && !shared) await lastSaves();
         if (customOps) await refuseInlineInWorker(runtime, customOps);
+        if (backend === "webgpu") await unlessAborted(runtime.addGpu(), signal);
         const made = await runtime.call(
           "createSession",
           id,

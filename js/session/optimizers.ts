@@ -24,6 +24,10 @@ export interface OptimizerOptions {
   groups?: readonly ParameterGroup[];
   /** Keeps a moving average of the trainable weights with this decay, such as 0.99. Inference and exports use it. */
   ema?: number;
+  /** Leaves alone the rows of an embedding table that a step does not look up, as `torch.optim.SparseAdam` does. */
+  sparse?: boolean;
+  /** Adds this times (w - w as last set from outside) to each gradient, as FedProx does. By default, 0. */
+  proximal?: number;
 }
 
 /** `torch.optim.AdamW` or `torch.optim.Adam`. */
@@ -79,6 +83,8 @@ const anyOptimizer = {
   maxGradNorm: number,
   groups: optional(arrayOf(group)),
   ema: number,
+  sparse: optional(flag),
+  proximal: number,
 };
 const adam = fields({ ...anyOptimizer, beta1: number, beta2: number, epsilon: number });
 

@@ -1,6 +1,6 @@
 // Checks the shapes of the options of `create`, and brings each to one form. The core has their defaults and ranges.
 import { arrayOf, fields, finite, flag, integer, invalid, mismatch } from "../util/check.js";
-import { integerFrom, nonEmpty, oneOf, optional, recordOf } from "../util/check.js";
+import { integerFrom, isRecord, nonEmpty, oneOf, optional, recordOf, text } from "../util/check.js";
 import { checkLoss } from "./losses.js";
 import { checkOptimizer } from "./optimizers.js";
 import { checkPattern, checkTrainable, type Pattern } from "./patterns.js";
@@ -19,6 +19,26 @@ const checkLora = fields({
   dropout: optional(finite),
 });
 
+const PLACE = { from: optional(nonEmpty), axis: optional(oneOf(1, -1)) };
+
+function checkClasses(value: unknown, name: string): number | string[] {
+  if (typeof value === "number") return integer(value, name);
+  if (Array.isArray(value) && value.length > 0) return arrayOf(text)(value, name);
+  const hint = value === undefined ? " (a dataset has classes only if its labels are strings)" : "";
+  throw mismatch(name, `an integer, or an array of at least one name${hint}`, value);
+}
+
+function checkHead(value: unknown, name: string) {
+  return fields({
+    classes: isRecord(value) && value.type !== undefined ? optional(checkClasses) : checkClasses,
+    ...PLACE,
+    pool: optional(oneOf("first", "mean", "last", "none")),
+    hidden: optional(arrayOf(integer)),
+    dropout: optional(finite),
+    type: optional(oneOf("span")),
+  })(value, name);
+}
+
 const checkInput = fields({
   role: optional(oneOf("plain", "mask", "positions", "tokenTypes", "past")),
   batchAxis: (value, name) => (value === null ? null : optional(integerFrom(0))(value, name)),
@@ -32,18 +52,12 @@ export const TRAINING_OPTIONS = {
   frozen: optional(arrayOf(checkPattern)),
   inputs: optional(recordOf(checkInput)),
   trainInfo: optional(checkTrainInfo),
-  head: optional(
-    fields({
-      classes: integer,
-      from: optional(nonEmpty),
-      pool: optional(oneOf("first", "mean", "last", "none")),
-      axis: optional(oneOf(1, -1)),
-    }),
-  ),
+  head: optional(checkHead),
+  embedding: optional(fields({ ...PLACE, pool: optional(oneOf("first", "mean", "last")), normalize: optional(flag) })),
   lora: optional(checkLora),
   batchNorm: optional(oneOf("auto", "frozen")),
   dropout: optional(flag),
-  recompute: optional(flag),
+  recompute: optional(oneOf<boolean | "auto">(true, false, "auto")),
 };
 
 type TrainingOptions = { [K in keyof typeof TRAINING_OPTIONS]: ReturnType<(typeof TRAINING_OPTIONS)[K]> };

@@ -2,7 +2,7 @@ import type { CheckpointState } from "../checkpoint-state.js";
 import type { CustomOp } from "../custom/types.js";
 import type { AdapterOptions, LoraAdapter } from "../lora-adapter.js";
 import type { InputRole, LoadProgress, WeightsOptions } from "../messages.js";
-import type { Source } from "../source.js";
+import type { EncoderDecoder, Source } from "../source.js";
 import type { Loss } from "./losses.js";
 import type { Optimizer } from "./optimizers.js";
 import type { Pattern, Trainable } from "./patterns.js";
@@ -10,14 +10,32 @@ import type { TrainInfo } from "./train-info.js";
 
 /** A new linear layer, `head.weight` and `head.bias`, whose `logits` become the first output. It trains unless it is `frozen`. */
 export interface HeadOptions {
-  /** The number of outputs. */
-  classes: number;
+  /** The number of outputs, or their names, which checkpoints, adapters and exports keep. */
+  classes: number | readonly string[] | undefined;
   /** The value that it reads. By default the input of the model's classifier, else the first float output. */
   from?: string;
   /** How a sequence or an image becomes one vector, honouring the model's mask. By default `"mean"`, unless the model itself picks a position. */
   pool?: "first" | "mean" | "last" | "none";
   /** The axis of `from` that holds the features. By default, as the layers around it have them. */
   axis?: 1 | -1;
+  /** The sizes of linear layers before that one, `head.hidden.0` and so on, each with a ReLU. By default, none. */
+  hidden?: readonly number[];
+  /** Dropout on the input of each of its layers. By default, 0. */
+  dropout?: number;
+}
+
+/** A head for question answering, whose outputs `start_logits` and `end_logits` score each position. */
+export interface SpanHeadOptions extends Omit<HeadOptions, "classes" | "pool"> {
+  /** Marks such a head. */
+  type: "span";
+}
+
+/** Pools the model's features into one vector for each example: the new first output, `embedding`. */
+export interface EmbeddingOptions extends Pick<HeadOptions, "from" | "axis"> {
+  /** As for a head. */
+  pool?: "first" | "mean" | "last";
+  /** Whether the vector's length is 1. By default, true. */
+  normalize?: boolean;
 }
 
 /** Overrides what the library makes of an input, or of a loss's target. */
@@ -45,8 +63,8 @@ export interface LoraOptions {
 
 /** What {@link TrainingSession.create} takes. */
 export interface SessionOptions {
-  /** A plain inference `.onnx`. */
-  model: Source;
+  /** A plain inference `.onnx`, or an encoder's and a decoder's. */
+  model: Source | EncoderDecoder;
   /** External data, by the location that the model names. By default it is looked for beside the model. */
   externalData?: Record<string, Source>;
   /** Several losses are added up. Without one, the session can only `predict`, `forward` and `backward`. */
@@ -60,15 +78,20 @@ export interface SessionOptions {
   /** By the name of an input or a target. What is left out is worked out from the model. */
   inputs?: Record<string, InputOptions>;
   /** Adds a classifier, or replaces the model's. */
-  head?: HeadOptions;
+  head?: HeadOptions | SpanHeadOptions;
+  /** Adds an output that search, and the losses that compare examples, can use. */
+  embedding?: EmbeddingOptions;
   /** Trains fresh LoRA weights, or a copy of an adapter's. `trainable` is then `"none"` by default. */
   lora?: LoraOptions | LoraAdapter;
   /** With `"auto"`, the default, a BatchNorm layer trains on batch statistics if its scale is trainable. */
   batchNorm?: "auto" | "frozen";
   /** Whether Dropout nodes are active in training. By default, true. */
   dropout?: boolean;
-  /** Recomputes activations in the backward pass, which costs time and saves memory. By default, false. */
-  recompute?: boolean;
+  /**
+   * Recomputes activations in the backward pass, which costs time, saves memory and changes no result. The default,
+   * `"auto"`, does so only for steps that would not fit otherwise.
+   */
+  recompute?: boolean | "auto";
   /**
    * Its tensors replace the model's, and training resumes from it. A `CheckpointState` is shared, and creating the
    * session erases nothing in it. If a session with other settings is using it, it is copied instead.
@@ -119,8 +142,11 @@ export interface OutputOptions {
 
 /** What {@link TrainingSession.predict} takes. */
 export interface PredictOptions extends OutputOptions, AdapterOptions, WeightsOptions {
-  /** Runs so many rows at a time, and joins the outputs. By default, all at once. */
+  /** Runs so many rows at a time, and joins the outputs. By default all at once, or 32 of a dataset. */
   batchSize?: number;
-  /** Stops before the next batch; `predict` then rejects with the signal's reason. */
+  /** Stops before the next batch; the call then rejects with the signal's reason. */
   signal?: AbortSignal;
 }
+
+/** What {@link TrainingSession.classify} takes. Its `batchSize` is 32 by default. */
+export type ClassifyOptions = Omit<PredictOptions, "outputs">;

@@ -1,4 +1,4 @@
-import { open, readdir, realpath, rename, rm, writeFile } from "node:fs/promises";
+import { mkdir, open, readdir, realpath, rename, rm, statfs, writeFile } from "node:fs/promises";
 import { basename, dirname, isAbsolute, join, relative, resolve, sep } from "node:path";
 import { fileURLToPath, pathToFileURL } from "node:url";
 
@@ -117,6 +117,8 @@ export const files: Files = {
   moduleUrl: (place) => (place.kind === "file" ? pathToFileURL(place.path).href : undefined),
   read: (path, sink) => attempt("read", path, read(path, sink)),
   write: (path, chunks) => attempt("write", path, write(path, chunks)),
+  room: (path) => statfs(dirname(path)).then(({ bavail, bsize, blocks }) => (blocks > 0 ? bavail * bsize : Infinity)),
+  makeWay: (path) => attempt("write", path, mkdir(dirname(path), { recursive: true })),
   remove: (path) => attempt("remove", path, rm(path, { force: true })),
   tryLock: (path) => attempt("write", path, Promise.resolve(`${path}.lock`).then(tryLockFile)),
   beside: (path, segments) => attempt("read", join(dirname(path), ...segments), beside(path, segments)),

@@ -19,6 +19,8 @@ export const files: Files = {
   moduleUrl: (place) => (place.kind === "url" ? place.url : undefined),
   read: unavailable,
   write: unavailable,
+  room: unavailable,
+  makeWay: unavailable,
   remove: unavailable,
   tryLock: unavailable,
   beside: unavailable,

@@ -8,6 +8,10 @@ const STALL_SECONDS = 60;
 /** The statuses with which stores answer a wrong signature. */
 const REFUSALS = [400, 401, 403];
 
+/** How a web page begins. Tensors can be any bytes, even printable ones, so the signatures are long and certain. */
+export const MARKUP = /^\s*<(!doctype\s|html[\s>]|head[\s>]|body[\s>]|script[\s>]|meta\s|!--\s|\?xml\s)/i;
+export const SNIFFED_BYTES = 1024;
+
 /** What is known about a body before it is read. */
 export interface BodyInfo {
   /** For messages. */
@@ -61,7 +65,8 @@ export class BodyReader {
   }
 }
 
-function request(url: string, signal: AbortSignal | undefined): Promise<Response> {
+/** Gives the answer, whatever its status. */
+export function request(url: string, signal: AbortSignal | undefined): Promise<Response> {
   const name = nameOf({ kind: "url", url });
   const stop = new AbortController();
   return unlessStalled(fetch(url, { signal: stop.signal }), name, signal).catch((cause: unknown) => {

@@ -52,6 +52,10 @@ export interface Files {
   read(path: string, sink: ByteSink): Promise<void>;
   /** Replaces the file atomically. */
   write(path: string, chunks: Chunks): Promise<void>;
+  /** How many more bytes the disk of a file can take. */
+  room(path: string): Promise<number>;
+  /** Makes the folders that lead to a file. */
+  makeWay(path: string): Promise<unknown>;
   remove(path: string): Promise<void>;
   /** Gives undefined if somebody else holds the lock. */
   tryLock(path: string): Promise<Unlock | undefined>;

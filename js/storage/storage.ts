@@ -16,6 +16,24 @@ export function remove(place: StoragePlace): Promise<void> {
   return place.kind === "file" ? files.remove(place.path) : removeEntry(place.name);
 }
 
+async function roomAt(place: StoragePlace): Promise<number> {
+  if (place.kind === "file") return files.room(place.path);
+  const { quota = Infinity, usage = 0 } = await navigator.storage.estimate();
+  return quota - usage;
+}
+
+/** Rejects if a save of so many bytes is known not to fit. What it replaces stays until it is whole. */
+export async function requireRoom(place: StoragePlace, bytes: number): Promise<void> {
+  const room = await roomAt(place).catch(() => Infinity);
+  if (bytes <= room) return;
+  const megabytes = (count: number): string => `${(count / 1e6).toFixed(1)} MB`;
+  throw new OntrainError(
+    "STORAGE",
+    `This run's checkpoint takes ${megabytes(bytes)}, but there is room for only ${megabytes(room)} at ${nameOf(place)}. ` +
+      "Free some space, or train fewer parameters.",
+  );
+}
+
 /** Keeps every other `fit`, in any tab or process, away from `place`. */
 export async function lockForFit(place: StoragePlace): Promise<Unlock> {
   const unlock = await (place.kind === "file"

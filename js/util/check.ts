@@ -80,7 +80,7 @@ export function integerFrom(least: number): Check<number> {
   return numberThat(`an integer of ${String(least)} or more`, (value) => Number.isSafeInteger(value) && value >= least);
 }
 
-export function oneOf<const T extends string | number>(...choices: T[]): Check<T> {
+export function oneOf<const T extends string | number | boolean>(...choices: T[]): Check<T> {
   const expected = `one of ${choices.map((choice) => JSON.stringify(choice)).join(", ")}`;
   return satisfying(expected, (value): value is T => choices.includes(value as T));
 }

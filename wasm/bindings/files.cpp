@@ -12,6 +12,7 @@
 #include "bindings/inspect.h"
 #include "formats/checkpoint.h"
 #include "training/checkpoint_state.h"
+#include "training/model/encoder_decoder.h"
 
 namespace ontrain::bindings {
 namespace {
@@ -90,7 +91,7 @@ void ModelReader::Begin(int64_t total_bytes) {
   if (location_) {
     external_ = onnx::ExternalDataDecoderFor(model_, *location_, total_bytes);
   } else {
-    main_ = std::make_unique<onnx::ModelDecoder>(total_bytes);
+    main_ = std::make_unique<onnx::ModelDecoder>(total_bytes, onnx::Halves::kKeep);
   }
 }
 
@@ -129,6 +130,9 @@ EMSCRIPTEN_BINDINGS(files) {
                 kGuarded<[](ModelReader& self) { return FromNames(onnx::ExternalLocations(self.model())); }>)
       .function("selectExternal",
                 kGuarded<[](ModelReader& self, const val& location) { self.SelectExternal(ToString(location)); }>)
+      .function("joinDecoder", kGuarded<[](ModelReader& self, ModelReader& decoder) {
+                  self.model() = JoinEncoderAndDecoder(std::move(self.model()), std::move(decoder.model()));
+                }>)
       .function("inspect", kGuarded<[](ModelReader& self, const val& custom_ops) {
                   return FromReport(Inspect(std::move(self.model()), *lowering::RegistryWith(ToCustomOps(custom_ops))));
                 }>);

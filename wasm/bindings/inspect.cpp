@@ -49,15 +49,24 @@ val FromSessionTensor(const TensorInfo& tensor) {
 }
 
 val FromInput(const InputInfo& input) {
-  return Object({{"name", val(input.name)},
-                 {"role", FromChoice(input.role, {"plain", "mask", "tokenTypes", "positions", "past", "past", "past"})},
-                 {"batchAxis", input.batch_axis ? val(*input.batch_axis) : val::null()}});
+  return Object(
+      {{"name", val(input.name)},
+       {"role", FromChoice(input.role, {"plain", "mask", "tokenTypes", "positions", "past", "past", "past", "past"})},
+       {"batchAxis", input.batch_axis ? val(*input.batch_axis) : val::null()}});
 }
 
 val FromLoss(const LossInfo& loss) {
   val object = Object({{"output", val(loss.output)}});
   if (loss.takes) object.set("takes", FromChoice(*loss.takes, {"logits", "probabilities"}));
+  if (loss.couples_examples) object.set("couplesExamples", true);
   return object;
+}
+
+val FromHead(const HeadInfo& head) {
+  return Object({{"from", val(head.from)},
+                 {"pool", FromChoice(head.pool, {"mean", "first", "mean", "last", "none"})},
+                 {"features", FromInt(head.features)},
+                 {"axis", val(head.axis)}});
 }
 
 }  // namespace
@@ -68,12 +77,9 @@ val FromDescription(const ModelDescription& description) {
                        {"targets", Array(description.targets, FromInput)},
                        {"losses", Array(description.losses, FromLoss)},
                        {"warnings", FromNames(description.warnings)}});
-  if (const std::optional<HeadInfo>& head = description.head) {
-    object.set("head", Object({{"from", val(head->from)},
-                               {"pool", FromChoice(head->pool, {"mean", "first", "mean", "last", "none"})},
-                               {"features", FromInt(head->features)},
-                               {"axis", val(head->axis)}}));
-  }
+  if (description.head) object.set("head", FromHead(*description.head));
+  if (description.embedding) object.set("embedding", FromHead(*description.embedding));
+  if (!description.classes.empty()) object.set("classes", FromNames(description.classes));
   return object;
 }
 

@@ -12,6 +12,7 @@
 
 #include "base/error.h"
 #include "bindings/convert.h"
+#include "formats/onnx_io.h"
 
 namespace ontrain::bindings {
 namespace {
@@ -27,6 +28,7 @@ void Assign(const val& value, std::string& field) { field = ToString(value); }
 void Assign(const val& value, std::vector<float>& field) {
   field = ToVector(value, [](const val& item) { return item.as<float>(); });
 }
+void Assign(const val& value, Shape& field) { field = ToShape(value); }
 template <typename T>
 void Assign(const val& value, std::optional<T>& field) {
   Assign(value, field.emplace());
@@ -90,6 +92,11 @@ LossOptions ToLoss(const val& from) {
   Read(fields.Take("classWeights"), loss.class_weights);
   ReadChoice(fields.Take("takes"), loss.takes,
              {{"logits", Scores::kLogits}, {"probabilities", Scores::kProbabilities}});
+  Read(fields.Take("sampleWeight"), loss.sample_weight);
+  Read(fields.Take("posWeight"), loss.pos_weight);
+  if (const val graph = fields.Take("graph"); !graph.isUndefined()) {
+    loss.expression = std::make_shared<const onnx::Model>(onnx::ReadModel(ToTensor(graph).bytes()));
+  }
   loss.settings = fields.Rest();
   return loss;
 }
@@ -110,19 +117,41 @@ OptimizerOptions ToOptimizer(const val& from) {
   Read(fields.Take("weightDecay"), optimizer.weight_decay);
   Read(fields.Take("maxGradNorm"), optimizer.max_grad_norm);
   Read(fields.Take("ema"), optimizer.ema);
+  Read(fields.Take("sparse"), optimizer.sparse);
+  Read(fields.Take("proximal"), optimizer.proximal);
   if (const val groups = fields.Take("groups"); !groups.isUndefined()) optimizer.groups = ToVector(groups, ToGroup);
   optimizer.settings = fields.Rest();
   return optimizer;
 }
 
-HeadOptions ToHead(const val& from) {
+// Where a head or an embedding reads.
+template <typename Options>
+Options ToPlace(const val& from) {
   using enum Pooling;
-  HeadOptions head;
-  Read(from["classes"], head.classes);
-  Read(from["from"], head.from);
-  Read(from["axis"], head.axis);
-  ReadChoice(from["pool"], head.pool, {{"first", kFirst}, {"mean", kMean}, {"last", kLast}, {"none", kNone}});
+  Options options;
+  Read(from["from"], options.from);
+  Read(from["axis"], options.axis);
+  ReadChoice(from["pool"], options.pool, {{"first", kFirst}, {"mean", kMean}, {"last", kLast}, {"none", kNone}});
+  return options;
+}
+
+HeadOptions ToHead(const val& from) {
+  auto head = ToPlace<HeadOptions>(from);
+  if (const val classes = from["classes"]; classes.isArray()) {
+    head.class_names = ToNames(classes);
+  } else {
+    Read(classes, head.classes);
+  }
+  ReadChoice(from["type"], head.type, {{"span", HeadType::kSpan}});
+  Read(from["hidden"], head.hidden);
+  Read(from["dropout"], head.dropout);
   return head;
+}
+
+EmbeddingOptions ToEmbedding(const val& from) {
+  auto embedding = ToPlace<EmbeddingOptions>(from);
+  Read(from["normalize"], embedding.normalize);
+  return embedding;
 }
 
 InputChoices ToInputChoices(const val& from) {
@@ -190,10 +219,14 @@ TrainingOptions ToTrainingOptions(const val& from) {
   options.inputs = ToOptional(from["inputs"], ToInputChoices).value_or(InputChoices());
   options.train_info = ToOptional(from["trainInfo"], ToTrainInfo);
   options.head = ToOptional(from["head"], ToHead);
+  options.embedding = ToOptional(from["embedding"], ToEmbedding);
   options.lora = ToOptional(from["lora"], ToLora);
   ReadChoice(from["batchNorm"], options.freeze_batch_norm, {{"auto", false}, {"frozen", true}});
   Read(from["dropout"], options.dropout);
-  Read(from["recompute"], options.recompute);
+  if (const val recompute = from["recompute"]; !recompute.isUndefined() && !recompute.isString()) {
+    Read(recompute, options.recompute);
+    options.recompute_if_needed = false;
+  }
   Read(from["seed"], options.seed);
   return options;
 }
@@ -202,6 +235,10 @@ ExportOptions ToExportOptions(const val& from) {
   using enum LoraExport;
   ExportOptions options{.outputs = ToOptional(from["outputs"], ToNames), .current_weights = WantsCurrentWeights(from)};
   ReadChoice(from["lora"], options.lora, {{"merge", kMerge}, {"keep", kKeep}, {"inputs", kInputs}});
+  ReadChoice(from["quantize"], options.quantize, {{"q8", QuantizedExport::kQ8}, {"q4", QuantizedExport::kQ4}});
+  options.class_names = ToOptional(from["classes"], ToNames).value_or(Names());
+  Read(from["maxFileBytes"], options.max_file_bytes);
+  ReadChoice(from["half"], options.half, {{"encoder", ModelHalf::kEncoder}, {"decoder", ModelHalf::kDecoder}});
   return options;
 }
 

@@ -29,6 +29,8 @@ namespace {
 
 using Session = TrainingSession;
 
+double ToNumber(const val& number) { return number.as<double>(); }
+
 val Create(ModelReader& reader, const val& given, const val& state) {
   TrainingOptions options = ToTrainingOptions(given);
   options.registry = lowering::RegistryWith(ToCustomOps(given["customOps"]));
@@ -69,14 +71,16 @@ val FromResult(const StepResult& result) {
   return Object({{"loss", val(result.loss)}, {"outputs", FromTensors(result.outputs)}});
 }
 
-val Step(Session& session, const val& batches, bool resets_gradients, double rate_scale) {
-  const auto convert = [&session, rate = rate_scale * session.GetLearningRate()](double loss) {
+val Step(Session& session, const val& batches, bool resets_gradients, const val& given) {
+  const StepOptions options{ToOptional(given["rateScale"], ToNumber).value_or(1),
+                            ToOptional(given["proximal"], ToNumber)};
+  const auto convert = [&session, rate = options.rate_scale * session.GetLearningRate()](double loss) {
     val result = Object({{"loss", val(loss)}, {"learningRate", val(rate)}});
     if (!session.StepCountedTargets()) result.set("isEmpty", true);
     return result;
   };
   if (resets_gradients) session.LazyResetGrad();
-  return Begun([&] { return session.BeginStep(ToVector(batches, ToFeeds), rate_scale); }, convert);
+  return Begun([&] { return session.BeginStep(ToVector(batches, ToFeeds), options); }, convert);
 }
 
 val FindNonFinite(Session& session, const val& batches) {
@@ -130,23 +134,39 @@ val Metrics(const val& names, const val& observations) {
   return metrics;
 }
 
+PredictOptions ToPredictOptions(const val& given) {
+  return {.outputs = ToOptional(given["outputs"], ToNames),
+          .adapter = ToAdapterChoice(given["adapter"]),
+          .current_weights = WantsCurrentWeights(given),
+          .class_names = ToOptional(given["classes"], ToNames).value_or(Names())};
+}
+
 val Predict(Session& session, const val& feeds, const val& given) {
-  const PredictOptions options{.outputs = ToOptional(given["outputs"], ToNames),
-                               .adapter = ToAdapterChoice(given["adapter"]),
-                               .current_weights = WantsCurrentWeights(given)};
-  return Begun([&] { return session.BeginPredict(ToFeeds(feeds), options); }, FromTensors);
+  return Begun([&] { return session.BeginPredict(ToFeeds(feeds), ToPredictOptions(given)); }, FromTensors);
+}
+
+val FromClassification(const Classification& examples) {
+  return Array(examples, [](const std::vector<ClassScore>& classes) {
+    return Array(classes, [](const ClassScore& each) {
+      return Object({{"label", val(each.label)}, {"score", val(each.score)}});
+    });
+  });
+}
+
+val Classify(Session& session, const val& feeds, const val& given) {
+  return Begun([&] { return session.BeginClassify(ToFeeds(feeds), ToPredictOptions(given)); }, FromClassification);
 }
 
 std::shared_ptr<Generation> StartGeneration(Session& session, const val& prompt, const val& options) {
-  const auto to_number = [](const val& number) { return number.as<double>(); };
-  return session.StartGeneration(
-      ToVector(prompt, ToInt), {.max_new_tokens = ToInt(options["maxNewTokens"]),
-                                .temperature = ToOptional(options["temperature"], to_number),
-                                .top_k = ToOptional(options["topK"], ToInt),
-                                .stop_tokens = ToVector(options["stopTokens"], ToInt),
-                                .adapter = ToAdapterChoice(options["adapter"]),
-                                .top_p = ToOptional(options["topP"], to_number),
-                                .repetition_penalty = ToOptional(options["repetitionPenalty"], to_number).value_or(1)});
+  return session.StartGeneration(ToVector(prompt, ToInt),
+                                 {.max_new_tokens = ToInt(options["maxNewTokens"]),
+                                  .temperature = ToOptional(options["temperature"], ToNumber),
+                                  .top_k = ToOptional(options["topK"], ToInt),
+                                  .stop_tokens = ToVector(options["stopTokens"], ToInt),
+                                  .adapter = ToAdapterChoice(options["adapter"]),
+                                  .top_p = ToOptional(options["topP"], ToNumber),
+                                  .repetition_penalty = ToOptional(options["repetitionPenalty"], ToNumber).value_or(1),
+                                  .feeds = ToFeeds(options["feeds"])});
 }
 
 val Advance(Generation& generation) {
@@ -181,6 +201,10 @@ val ToBuffer(Session& session, bool only_trainable) {
 void FromBuffer(Session& session, const val& buffer, const val& only_trainable) {
   session.FromBuffer(ToTensor(buffer).values<float>(),
                      ToOptional(only_trainable, [](const val& flag) { return flag.as<bool>(); }));
+}
+
+val GetWeights(Session& session) {
+  return Begun([&] { return session.BeginGetWeights(); }, FromTensors);
 }
 
 val Choose(Session& session, const val& choice) { return FromNames(session.Choose(ToTrainable(choice))); }
@@ -229,8 +253,7 @@ val ExportAdapter(Session& session) {
 }
 
 bool HasChangedFileWeights(Session& session) {
-  const auto is_changed = [](const auto& entry) { return entry.second.file_hash && entry.second.edited; };
-  return std::ranges::any_of(session.checkpoint_state()->contents().weights.tensors, is_changed);
+  return session.checkpoint_state()->contents().weights.HasChangedFileWeights();
 }
 
 val TrainingStatus(Session& session) {
@@ -242,6 +265,15 @@ val TrainingStatus(Session& session) {
 
 val ExportModel(Session& session, const val& options) {
   return Begun([&] { return session.BeginExportModel(ToExportOptions(options)); }, FromEncoder);
+}
+
+val ExportFiles(Session& session, const val& options) {
+  return Begun([&] { return session.BeginExportFiles("model.onnx", ToExportOptions(options)); },
+               [](std::vector<onnx::NamedEncoder> files) {
+                 val encoders = val::object();
+                 for (auto& [name, encoder] : files) encoders.set(name, FromEncoder(std::move(encoder)));
+                 return encoders;
+               });
 }
 
 val EstimateMemory(Session& session, const val& shapes) {
@@ -296,6 +328,7 @@ EMSCRIPTEN_BINDINGS(training_session) {
       .function("requireMetrics",
                 kGuarded<[](Session& self, const val& names) { self.RequireMetrics(ToNames(names)); }>)
       .function("predict", kGuarded<Predict>)
+      .function("classify", kGuarded<Classify>)
       .function("startGeneration", kGuarded<StartGeneration>)
       .function("exportAdapter", kGuarded<ExportAdapter>)
       .function("hasChangedFileWeights", kGuarded<HasChangedFileWeights>)
@@ -312,6 +345,8 @@ EMSCRIPTEN_BINDINGS(training_session) {
       .function("getGradient", kGuarded<GetGradient>)
       .function("toBuffer", kGuarded<ToBuffer>)
       .function("fromBuffer", kGuarded<FromBuffer>)
+      .function("getWeights", kGuarded<GetWeights>)
+      .function("setWeights", kGuarded<[](Session& self, const val& weights) { self.SetWeights(ToFeeds(weights)); }>)
       .function("choose", kGuarded<Choose>)
       .function("setTrainable", kGuarded<SetTrainable>)
       .function("restore", kGuarded<Restore>)
@@ -320,6 +355,9 @@ EMSCRIPTEN_BINDINGS(training_session) {
       .function("fingerprints", kGuarded<GetFingerprints>)
       .function("trainingStatus", kGuarded<TrainingStatus>)
       .function("exportModel", kGuarded<ExportModel>)
+      .function("exportFiles", kGuarded<ExportFiles>)
+      .function("checkpointBytes",
+                kGuarded<[](Session& self, bool best) { return FromInt(self.CheckpointBytes(best)); }>)
       .function("estimateMemory", kGuarded<EstimateMemory>)
       .function("profile", kGuarded<Profile>);
 }

@@ -7,9 +7,11 @@ set(ONTRAIN_KERNEL_FLAGS -O2)
 if(EMSCRIPTEN)
   # The binary without shared memory links from the same -pthread objects.
   list(APPEND ONTRAIN_FLAGS -Os -msimd128 -pthread -fwasm-exceptions -DNDEBUG)
+  # Nothing asks for an object's type, and the names of all the types would be part of the download.
+  list(APPEND ONTRAIN_FLAGS -fno-rtti -DEMSCRIPTEN_HAS_UNBOUND_TYPE_NAMES=0)
   set(ONTRAIN_KERNEL_FLAGS -O3)
   set(ONTRAIN_ISA_FLAGS_relaxed -mrelaxed-simd)
-  add_link_options(-fwasm-exceptions -Wno-version-check -Wno-pthreads-mem-growth)
+  add_link_options(-fwasm-exceptions -fno-rtti -Wno-version-check -Wno-pthreads-mem-growth)
   # For a test or a benchmark that runs under Node and reads files.
   set(ONTRAIN_PROGRAM_LINK_FLAGS -O1 -pthread -sENVIRONMENT=node -sNODERAWFS -sEXIT_RUNTIME -sPTHREAD_POOL_SIZE=8
       -sALLOW_MEMORY_GROWTH -sMAXIMUM_MEMORY=4GB -sSTACK_SIZE=1MB -sDEFAULT_PTHREAD_STACK_SIZE=1MB --profiling-funcs)

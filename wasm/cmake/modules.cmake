@@ -1,5 +1,5 @@
-# The three WebAssembly modules: engine-relaxed, engine-threads and engine-single. Each has a twin, NAME-dev, that
-# skips wasm-opt and keeps function names. wasm/scripts/bundle.mjs turns each one's glue into a web and a Node script.
+# The three WebAssembly modules: engine-relaxed, engine-threads and engine-single. wasm/scripts/split.mjs finishes each
+# one's binary, and wasm/scripts/bundle.mjs turns its glue into a web and a Node script.
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/wasm/bindings/*.cpp)
 # Objects, not an archive: nothing refers to an EMSCRIPTEN_BINDINGS block, so the linker would leave it out.
@@ -10,6 +10,8 @@ ontrain_use_precompiled(ontrain_bindings standard)
 
 set(link_flags
     -lembind --no-entry -sMODULARIZE -sEXPORT_ES6 -sENVIRONMENT=web,worker,node -sFILESYSTEM=0 -sASSERTIONS=0
+    # split.mjs goes by the functions' names, so wasm-opt runs only after it. It takes the first KiB to be unused.
+    -O1 --profiling-funcs -sGLOBAL_BASE=1024
     # No eval, so that a content security policy need only allow 'wasm-unsafe-eval'.
     -sDYNAMIC_EXECUTION=0
     # js/runtime makes the memory, to try smaller maxima where a large one is refused. It assumes this initial size.
@@ -23,15 +25,10 @@ set(thread_flags -pthread -sPTHREAD_POOL_SIZE=0 -sDEFAULT_PTHREAD_STACK_SIZE=512
 
 # Further arguments are link flags.
 function(ontrain_module name kernels)
-  foreach(target ${name} ${name}-dev)
-    add_executable(${target} EXCLUDE_FROM_ALL)
-    target_link_libraries(${target} PRIVATE ontrain_bindings ontrain_training ontrain_cpu ${kernels})
-    target_link_options(${target} PRIVATE ${link_flags} ${ARGN})
-    set_target_properties(${target} PROPERTIES SUFFIX .mjs)
-  endforeach()
-  # esbuild minifies the glue later, once it has been split.
-  target_link_options(${name} PRIVATE -O2 --minify=0)
-  target_link_options(${name}-dev PRIVATE -O1 --profiling-funcs)
+  add_executable(${name} EXCLUDE_FROM_ALL)
+  target_link_libraries(${name} PRIVATE ontrain_bindings ontrain_training ontrain_cpu ${kernels})
+  target_link_options(${name} PRIVATE ${link_flags} ${ARGN})
+  set_target_properties(${name} PROPERTIES SUFFIX .mjs)
 endfunction()
 
 ontrain_module(engine-relaxed ontrain_kernels_relaxed ${thread_flags})

@@ -6,6 +6,7 @@ import { build } from "./cmake.mjs";
 import { main, say } from "./host.mjs";
 import { writeLicenses } from "./licenses.mjs";
 import { ensurePackages } from "./packages.mjs";
+import { splitOffGpu } from "./split.mjs";
 
 const args = process.argv.slice(2);
 const dev = args.includes("--dev");
@@ -13,12 +14,14 @@ const named = args.filter((arg) => !arg.startsWith("--"));
 const binaries = !dev ? ["relaxed", "threads", "single"] : named.length > 0 ? named : ["threads"];
 
 /** @param {string} binary */
-const target = (binary) => `engine-${binary}${dev ? "-dev" : ""}`;
+const target = (binary) => `engine-${binary}`;
 
 await main(async () => {
   say("building the WebAssembly core (the first time takes several minutes)");
   const [folder] = await Promise.all([build("wasm", binaries.map(target)), ensurePackages()]);
-  const modules = Object.fromEntries(binaries.map((binary) => [binary, join(folder, target(binary))]));
+  /** @type {Record<string, string>} */
+  const modules = {};
+  for (const binary of binaries) modules[binary] = await splitOffGpu(join(folder, target(binary)), { optimise: !dev });
   // A quick build stands in for the relaxed one, which browsers would ask for.
   if (modules.threads) modules.relaxed ??= modules.threads;
 

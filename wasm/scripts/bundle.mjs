@@ -4,6 +4,7 @@ import { cpSync, mkdirSync, readFileSync, rmSync, writeFileSync } from "node:fs"
 import { builtinModules } from "node:module";
 import { basename, dirname, join, relative } from "node:path";
 import { build } from "esbuild";
+import { entries } from "./entries.mjs";
 import { BuildError, root } from "./host.mjs";
 import { readManifest, runTool } from "./packages.mjs";
 import { EMSCRIPTEN } from "./toolchain.mjs";
@@ -11,10 +12,10 @@ import { EMSCRIPTEN } from "./toolchain.mjs";
 /** @typedef {"web" | "node"} Host */
 
 const dist = join(root, "dist");
-/** Each public entry, by the name of its bundle. */
-const entries = Object.entries({ index: "index", ort: "ort/index" });
 /** Stands in the scripts until their hash is known. */
 const PENDING_ID = "ONTRAIN_PENDING_BUILD_ID";
+/** Minifying drops these comments, which tell users' bundlers to leave an `import()` alone. */
+const HINTED_IMPORT = "await import(/* webpackIgnore: true */ /* @vite-ignore */ ";
 
 /**
  * Replaces every match. Without one, the generated code has changed, and what the patch mends could be back.
@@ -111,9 +112,38 @@ async function bundleEngine(name, stem, host, minify) {
     minify,
   });
   if (host === "node" || !minify) return scripts;
-  // Minifying drops the comments that tell users' bundlers to leave an `import()` alone.
-  const hinted = "await import(/* webpackIgnore: true */ /* @vite-ignore */ ";
-  return scripts.map(({ path, text }) => ({ path, text: patch(text, /await import\(/g, hinted) }));
+  return scripts.map(({ path, text }) => ({ path, text: patch(text, /await import\(/g, HINTED_IMPORT) }));
+}
+
+/**
+ * Each entry, and the chunks that entries share, so that none loads another's code and all have one `OntrainError`.
+ * @param {Host} host
+ * @param {boolean} minify
+ */
+async function bundleApi(host, minify) {
+  const scripts = await bundle(host, {
+    entryPoints: entries.map(({ name, source }) => ({ in: `js/${source}.ts`, out: name })),
+    outdir: `dist/${host}`,
+    splitting: true,
+    chunkNames: "shared-[hash]",
+  });
+  if (host === "node" || !minify) return scripts;
+  // Unlike esbuild, this minifier keeps the names of classes without adding code for every function.
+  const { minifySync } = await import("rolldown/utils");
+  const keepNames = { class: true, function: false };
+  const options = { module: true, compress: { target: "es2022", keepNames }, mangle: { keepNames } };
+  return scripts.map(({ path, text: source }) => {
+    const { code, errors } = minifySync(path, source, options);
+    if (errors[0]) throw new BuildError(`Could not minify ${path}: ${errors[0].message}`);
+    const hinted = code
+      .replaceAll(/await import\(/g, HINTED_IMPORT)
+      .replaceAll(/new Worker\(\w+,/g, "$&/* @vite-ignore */");
+    // Users' bundlers look for the addresses of assets as strings, not as templates.
+    const literal = hinted.replaceAll(/new URL\(`([^`$]+)`,import\.meta/g, 'new URL("$1",import.meta');
+    // Printable ASCII, as esbuild wrote it, reads the same whatever charset a page assumes.
+    const text = literal.replaceAll(/[^\t\n -~]/g, (unit) => `\\u${unit.charCodeAt(0).toString(16).padStart(4, "0")}`);
+    return { path, text };
+  });
 }
 
 /**
@@ -128,20 +158,19 @@ function stamp(buildId) {
 
 /**
  * Every script and binary, by its path in dist/. They carry one build id, which is a hash of them all.
- * @param {Record<string, string>} modules The path of each binary's linker output, without extension, by name.
+ * @param {Record<string, string>} modules The stem that split.mjs gave for each binary, by name.
  * @param {{ minify: boolean }} options
  * @returns {Promise<Map<string, Buffer>>}
  */
 export async function makeBundles(modules, { minify }) {
   const scripts = [];
   for (const host of /** @type {Host[]} */ (["web", "node"])) {
-    // The API is not minified: users' bundlers do that, and they read the comments inside `import()`.
-    const entryPoints = entries.map(([out, source]) => ({ in: `js/${source}.ts`, out }));
-    const api = await bundle(host, { entryPoints, outdir: `dist/${host}`, splitting: true, chunkNames: "shared" });
-    scripts.push(...api);
+    scripts.push(...(await bundleApi(host, minify)));
     for (const [name, stem] of Object.entries(modules)) scripts.push(...(await bundleEngine(name, stem, host, minify)));
   }
-  const binaries = Object.entries(modules).map(([name, stem]) => ({ name, bytes: readFileSync(`${stem}.wasm`) }));
+  const binaries = Object.entries(modules).flatMap(([name, stem]) =>
+    ["", "-gpu"].map((part) => ({ name: name + part, bytes: readFileSync(`${stem}${part}.wasm`) })),
+  );
 
   const hash = createHash("sha256").update(readManifest().version);
   for (const { text } of scripts) hash.update(text);
@@ -187,12 +216,12 @@ export async function writeTypes() {
   await runTool("tsc", ["-p", "js", "--noEmit", "false", "--emitDeclarationOnly", "--outDir", emitted]);
   const [rolldown, { dts }] = await Promise.all([import("rolldown"), import("rolldown-plugin-dts")]);
   await rolldown.build({
-    input: Object.fromEntries(entries.map(([name, source]) => [name, join(emitted, `${source}.d.ts`)])),
+    input: Object.fromEntries(entries.map(({ name, source }) => [name, join(emitted, `${source}.d.ts`)])),
     plugins: [dts({ dtsInput: true, tsconfig: false })],
     checks: { bundlerTimings: false },
     output: {
       dir: join(dist, "types"),
-      chunkFileNames: "shared.d.ts",
+      chunkFileNames: "shared-[hash].d.ts",
       // Users need not add this library themselves to see Symbol.asyncDispose.
       postBanner: '/// <reference lib="esnext.disposable" />',
     },

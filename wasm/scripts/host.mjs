@@ -73,7 +73,12 @@ export function run(program, args, { cwd = root, env = {}, quiet = false } = {})
  * @returns {string | undefined}
  */
 export function output(program, args, env = {}) {
-  const result = spawnSync(program, args, { cwd: root, encoding: "utf8", env: { ...process.env, ...env } });
+  const result = spawnSync(program, args, {
+    cwd: root,
+    encoding: "utf8",
+    maxBuffer: Infinity,
+    env: { ...process.env, ...env },
+  });
   return result.status === 0 ? result.stdout : undefined;
 }
 

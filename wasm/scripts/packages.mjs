@@ -4,7 +4,7 @@ import { join } from "node:path";
 import { root, run, say } from "./host.mjs";
 
 /**
- * @typedef {{ version: string, devDependencies: Record<string, string> }} Manifest
+ * @typedef {{ version: string, exports: object, devDependencies: Record<string, string> }} Manifest
  * @param {string} folder Relative to the repository.
  * @returns {Manifest}
  */

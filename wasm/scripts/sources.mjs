@@ -17,17 +17,12 @@ export const dependencies = [
     revision: "4ea82e595b36106653175dcb04b2aa532660d0d8",
     debianSha256: "90bde2caef0f880f627bab0dc805a86c4b8070cd98e3243db3046ab3f3be1a99",
   },
+  // XNNPACK's headers include its header.
   {
     name: "pthreadpool",
     repository: "Maratyszcza/pthreadpool",
     revision: "560c60d342a76076f0557a3946924c6478470044",
     debianSha256: "4cc3cbd933b28131d2a34edc54f76af9fb41bc490af5eae1a5bd3cd07ea90708",
-  },
-  {
-    name: "fxdiv",
-    repository: "Maratyszcza/FXdiv",
-    revision: "b408327ac2a15ec3e43352421954f5b1967701d1",
-    debianSha256: "7953482badaf4cb34026c3487c257b8e4ab2df061c019bd6fabbbc12ad52c44b",
   },
   {
     name: "protozero",

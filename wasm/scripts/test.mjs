@@ -1,6 +1,7 @@
 // Runs the tests, after setting up and building whatever they need.
-// Usage: test.mjs [package | gpu]
+// Usage: test.mjs [package | gpu | federated]
 import { ensureBrowser } from "./browsers.mjs";
+import { ensureFlower } from "./flower.mjs";
 import { main, run, say } from "./host.mjs";
 import { runTool } from "./packages.mjs";
 
@@ -21,6 +22,11 @@ await main(async () => {
   if (process.argv.includes("gpu")) {
     await ensureBrowser("firefox");
     await runTool("vitest", ["run", "--config", "tests/gpu/vitest.config.ts", "--mode", "full"]);
+    return;
+  }
+  await ensureFlower();
+  if (process.argv.includes("federated")) {
+    await runTool("vitest", ["run", "--config", "tests/federated/vitest.config.ts"]);
     return;
   }
   say("testing the core natively, under AddressSanitizer and UndefinedBehaviorSanitizer");

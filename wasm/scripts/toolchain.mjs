@@ -30,6 +30,7 @@ export async function condaEnvironment(name, packages, otherwise) {
 /**
  * @typedef {object} Toolchain
  * @property {string} emscripten The folder that holds emcc.
+ * @property {string} binaryen The folder whose bin/ holds wasm-opt.
  * @property {string} cmake
  * @property {string} ninja
  * @property {string} [clang] A folder with a native clang, if the toolchain brought one.
@@ -56,7 +57,7 @@ function installedToolchain(emcc) {
   const config = join(dirname(realpathSync(emcc)), "em-config");
   const emscripten = output(config, ["EMSCRIPTEN_ROOT"])?.trim();
   if (!emscripten) throw new BuildError(`\`${config} EMSCRIPTEN_ROOT\` failed. Reinstall Emscripten.`);
-  return { emscripten, cmake, ninja, env: {} };
+  return { emscripten, binaryen: output(config, ["BINARYEN_ROOT"])?.trim() ?? "", cmake, ninja, env: {} };
 }
 
 /** @returns {Promise<Toolchain>} */
@@ -76,6 +77,7 @@ async function condaToolchain() {
   const bin = join(prefix, "bin");
   return {
     emscripten: dirname(realpathSync(join(bin, "emcc"))),
+    binaryen,
     cmake: join(bin, "cmake"),
     ninja: join(bin, "ninja"),
     clang: bin,

@@ -124,6 +124,23 @@ struct Window {
   int inside_end;
 };
 
+// A row of padding reads `zeros`, one pixel of them.
+Window WindowAt(const ConvShape& shape, const PixelCursor& cursor, int64_t count, const float* source,
+                const float* zeros) {
+  const auto channels = static_cast<ptrdiff_t>(shape.groups);
+  Window window = {.rows = {zeros, zeros, zeros}, .count = static_cast<int>(count)};
+  for (int row = 0; row < 3; ++row) {
+    const Reach reach = ReachOf(shape, int64_t{3} * row);
+    const Range inside = InsideImage(shape, cursor, reach, count + 2);
+    if (inside.size == 0) continue;
+    window.rows[row] = source + ((cursor.OriginPixel() + reach.pixels + inside.begin) * channels);
+    window.steps[row] = channels;
+    window.inside_begin = static_cast<int>(inside.begin);
+    window.inside_end = static_cast<int>(inside.end());
+  }
+  return window;
+}
+
 // For one vector of channels. Each column of inputs finishes one output, continues a second and starts a third.
 void Slide(const Window& window, ptrdiff_t channel, const float* packed, float* result, ptrdiff_t result_step) {
   Float4 weights[kMostInputs];
@@ -148,18 +165,8 @@ void Slide(const Window& window, ptrdiff_t channel, const float* packed, float* 
 }
 
 void SumBySliding(const ConvShape& shape, const PassOperands& operands, const Stretch& stretch) {
-  const auto channels = static_cast<ptrdiff_t>(shape.groups);
-  Window window = {.rows = {stretch.zeros, stretch.zeros, stretch.zeros}, .count = static_cast<int>(stretch.count)};
-  for (int row = 0; row < 3; ++row) {
-    const Reach reach = ReachOf(shape, int64_t{3} * row);
-    const Range inside = InsideImage(shape, stretch.cursor, reach, stretch.count + 2);
-    if (inside.size == 0) continue;
-    window.rows[row] = operands.source + ((stretch.cursor.OriginPixel() + reach.pixels + inside.begin) * channels);
-    window.steps[row] = channels;
-    window.inside_begin = static_cast<int>(inside.begin);
-    window.inside_end = static_cast<int>(inside.end());
-  }
-  for (ptrdiff_t channel = 0; channel < channels; channel += kLanes) {
+  const Window window = WindowAt(shape, stretch.cursor, stretch.count, operands.source, stretch.zeros);
+  for (ptrdiff_t channel = 0; channel < shape.groups; channel += kLanes) {
     Slide(window, channel, operands.workspace + (channel * (kMostInputs + 1)), stretch.result + channel,
           static_cast<ptrdiff_t>(stretch.result_step));
   }
@@ -214,8 +221,9 @@ int64_t PixelParts(const ConvShape& shape) {
   return std::max<int64_t>(1, std::min(worthwhile, shape.output_pixels() / kLeastPixels));
 }
 
+// Those sums, then a pixel of zeros for the padding.
 int64_t FilterGradientWorkspace(const ConvShape& shape) {
-  return PixelParts(shape) * shape.taps() * RoundUp(shape.groups, kLanes);
+  return ((PixelParts(shape) * shape.taps()) + 1) * RoundUp(shape.groups, kLanes);
 }
 
 // sums += dy * x over `count` pixels, for kVectors vectors of channels.
@@ -232,27 +240,64 @@ void AddProducts(const float* dy, ptrdiff_t dy_step, const float* x, ptrdiff_t x
   for (int i = 0; i < kVectors; ++i) simd::Store(sums + (i * kLanes), simd::Load(sums + (i * kLanes)) + totals[i]);
 }
 
-void SumPixels(const ConvShape& shape, const FilterGradientOperands& operands, Range pixels, float* sums) {
+// Slide's filter gradient: each column of inputs meets the gradients of the three outputs that read it.
+void SlideProducts(const Window& window, ptrdiff_t channel, const float* dy, ptrdiff_t channels, float* sums) {
+  const Window local = window;
+  const float* rows[] = {local.rows[0] + channel, local.rows[1] + channel, local.rows[2] + channel};
+  Float4 totals[kMostInputs] = {};
+  Float4 gradients[3] = {};
+#pragma clang loop unroll(disable)
+  for (int column = 0; column < local.inside_end; ++column) {
+    gradients[2] = gradients[1];
+    gradients[1] = gradients[0];
+    gradients[0] = column < local.count ? simd::Load(dy + (column * channels)) : Float4{};
+    if (column < local.inside_begin) continue;
+    for (int row = 0; row < 3; ++row) {
+      const Float4 input = simd::Load(rows[row]);
+      rows[row] += local.steps[row];
+      for (int i = 0; i < 3; ++i) totals[(3 * row) + i] = simd::MultiplyAdd(input, gradients[i], totals[(3 * row) + i]);
+    }
+  }
+  for (const Float4 total : totals) {
+    simd::Store(sums, simd::Load(sums) + total);
+    sums += channels;
+  }
+}
+
+// sums += the products of `count` pixels of a row, whose gradients begin at `dy`.
+void AddByTaps(const ConvShape& shape, const PixelCursor& cursor, int64_t count, const float* dy, const float* x,
+               float* sums) {
   constexpr int kWide = 4;
   const auto channels = static_cast<ptrdiff_t>(shape.groups);
   const auto x_step = static_cast<ptrdiff_t>(shape.axes[2].stride * channels);
+  for (int64_t tap = 0; tap < shape.taps(); ++tap, sums += RoundUp(channels, kLanes)) {
+    const Reach reach = ReachOf(shape, tap);
+    const Range inside = InsideImage(shape, cursor, reach, count);
+    if (inside.size == 0) continue;
+    const float* gradients = dy + (inside.begin * channels);
+    const float* inputs =
+        x + ((cursor.OriginPixel() + reach.pixels + (inside.begin * shape.axes[2].stride)) * channels);
+    const auto size = static_cast<int>(inside.size);
+    ptrdiff_t i = 0;
+    for (; i + ptrdiff_t{kWide} * kLanes <= channels; i += ptrdiff_t{kWide} * kLanes) {
+      AddProducts<kWide>(gradients + i, channels, inputs + i, x_step, size, sums + i);
+    }
+    for (; i < channels; i += kLanes) AddProducts<1>(gradients + i, channels, inputs + i, x_step, size, sums + i);
+  }
+}
+
+void SumPixels(const ConvShape& shape, const FilterGradientOperands& operands, Range pixels, const float* zeros,
+               float* sums) {
+  const auto channels = static_cast<ptrdiff_t>(shape.groups);
   PixelCursor cursor(shape, pixels.begin);
   for (int64_t pixel = pixels.begin; pixel < pixels.end();) {
     const int64_t count = std::min({pixels.end() - pixel, cursor.RestOfRow(), kPixelsAtOnce});
-    for (int64_t tap = 0; tap < shape.taps(); ++tap) {
-      const Reach reach = ReachOf(shape, tap);
-      const Range inside = InsideImage(shape, cursor, reach, count);
-      if (inside.size == 0) continue;
-      const float* dy = operands.dy + ((pixel + inside.begin) * channels);
-      const float* x =
-          operands.x + ((cursor.OriginPixel() + reach.pixels + (inside.begin * shape.axes[2].stride)) * channels);
-      float* tap_sums = sums + (tap * RoundUp(channels, kLanes));
-      const auto size = static_cast<int>(inside.size);
-      ptrdiff_t i = 0;
-      for (; i + ptrdiff_t{kWide} * kLanes <= channels; i += ptrdiff_t{kWide} * kLanes) {
-        AddProducts<kWide>(dy + i, channels, x + i, x_step, size, tap_sums + i);
-      }
-      for (; i < channels; i += kLanes) AddProducts<1>(dy + i, channels, x + i, x_step, size, tap_sums + i);
+    const float* dy = operands.dy + (pixel * channels);
+    if (Slides(shape)) {
+      const Window window = WindowAt(shape, cursor, count, operands.x, zeros);
+      for (ptrdiff_t i = 0; i < channels; i += kLanes) SlideProducts(window, i, dy + i, channels, sums + i);
+    } else {
+      AddByTaps(shape, cursor, count, dy, operands.x, sums);
     }
     cursor.Advance(count);
     pixel += count;
@@ -263,11 +308,13 @@ void FilterGradient(const ConvShape& shape, const FilterGradientOperands& operan
   const int64_t parts = PixelParts(shape);
   const int64_t stride = RoundUp(shape.groups, kLanes);
   const int64_t taps = shape.taps();
+  float* zeros = operands.workspace + (parts * taps * stride);
+  std::fill_n(zeros, stride, 0.0F);
   ParallelFor(parts, [&](int64_t part) {
     float* sums = operands.workspace + (part * taps * stride);
     std::fill_n(sums, taps * stride, 0.0F);
     if (shape.output_pixels() > 0)
-      SumPixels(shape, operands, gemm::EvenPart(shape.output_pixels(), 1, parts, part), sums);
+      SumPixels(shape, operands, gemm::EvenPart(shape.output_pixels(), 1, parts, part), zeros, sums);
   });
   gemm::ForEachRange(stride / kLanes, static_cast<double>(taps * (parts + kLanes) * 2), [&](Range vectors) {
     for (int64_t tap = 0; tap < taps; ++tap) {

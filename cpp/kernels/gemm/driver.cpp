@@ -155,7 +155,9 @@ Matrix StridedLeft(const Problem& problem, const Matrix& block, Range rows, Rang
 }
 
 Panels StridedRight(const Problem& problem, const Matrix& block, Range depth, Range columns, float* scratch) {
-  if (problem.streams) return {block.data, kPanelWidth, block.row_stride};
+  // For a few rows, packing would be much of the work, and a narrow block stays in the cache as it is.
+  const bool is_compact = block.column_stride == 1 && block.row_stride < kCached.columns && columns.size % 4 == 0;
+  if (problem.streams || (problem.m <= 32 && is_compact)) return {block.data, kPanelWidth, block.row_stride};
   return PackPanels(block, static_cast<int>(depth.size), static_cast<int>(columns.size), scratch);
 }
 

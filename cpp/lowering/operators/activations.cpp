@@ -161,7 +161,7 @@ Activation Activation::Named(std::string_view name, NextParameter alpha, NextPar
   for (const NamedActivation& known : kActivations) {
     if (!std::equal(name.begin(), name.end(), known.name.begin(), known.name.end(), same_letter)) continue;
     return {known.apply, known.alpha ? alpha().value_or(*known.alpha) : 0,
-            known.beta ? beta().value_or(*known.beta) : 0};
+            known.beta ? beta().value_or(*known.beta) : 0, known.name};
   }
   Fail(ErrorCode::kUnsupported, "The activation \"", name, "\" is not supported.");
 }

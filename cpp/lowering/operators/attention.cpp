@@ -151,13 +151,8 @@ Attention::Result Attention::Run() const {
   Check(queries.rank() == 4 && keys.rank() == 4 && values.rank() == 4 && keys.dim(0) == queries.dim(0) &&
             Dimensions(keys.shape(), 0, 3) == Dimensions(values.shape(), 0, 3),
         "The queries ", queries.shape(), ", keys ", keys.shape(), " and values ", values.shape(), " do not match.");
-  // The heads that share their keys become more rows of one product, so that no key is copied.
-  const auto by_group = [&](Value rows, Value matrix) {
-    const Value product = MatMul(MergeAxes(SplitAxis(rows, 1, keys.dim(1)), 2, 4), matrix);
-    return Reshape(product, {rows.dim(0), rows.dim(1), rows.dim(2), matrix.dim(3)});
-  };
   const double factor = scale ? *scale : 1 / std::sqrt(static_cast<double>(queries.dim(3)));
-  const Value products = by_group(queries * factor, SwapAxes(keys, 2, 3));
+  const Value products = MatMulByGroup(queries * factor, SwapAxes(keys, 2, 3));
   const Value capped = softcap == 0 ? products : Tanh(products / softcap) * softcap;
   const Value scores = AddOptional(capped, bias);
   Value probabilities;
@@ -167,7 +162,9 @@ Attention::Result Attention::Run() const {
   } else {
     probabilities = Softmax(scores, 3);
   }
-  return {by_group(probabilities, values), {products, capped, scores, probabilities}};
+  const bool fuses = softcap == 0 && !sinks && IsAttentionWorthFusing(queries, values);
+  return {fuses ? FusedAttention(queries * factor, keys, values, bias) : MatMulByGroup(probabilities, values),
+          {products, capped, scores, probabilities}};
 }
 
 Family AttentionOperators() { return kRows; }

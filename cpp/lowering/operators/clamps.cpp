@@ -20,7 +20,7 @@ bool ComesFrom(const Call& call, std::string_view operation) {
 bool IsActivation(const Call& call, float low, float high) {
   if (ComesFrom(call, "hardtanh")) return true;
   // A parameter that starts on a bound must be able to leave it.
-  return low == 0 && high == 6 && !IsTorchClamp(call) && !call.Input(0).base().node().is_leaf();
+  return low == 0 && high == 6 && !IsTorchClamp(call) && !call.Input(0).base().node().is_stored();
 }
 
 // A float constant that bounds each element of x alike.

@@ -64,13 +64,6 @@ Value AlongAxis(Value list, int axis, int rank) {
   return Reshape(list, shape);
 }
 
-Value Pick(Value x, int64_t axis, int64_t position) { return Squeeze(Slice(x, axis, position, 1), axis); }
-
-Value Stack(std::vector<Value> pieces, int64_t axis) {
-  for (Value& piece : pieces) piece = Unsqueeze(piece, axis);
-  return Concat(pieces, axis);
-}
-
 Value AddOptional(Value x, Value addend) {
   if (!addend) return x;
   Check(BroadcastShapes(x.shape(), addend.shape()) == x.shape(), "The shape ", addend.shape(),

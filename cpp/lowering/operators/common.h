@@ -40,10 +40,6 @@ Value MergeAxes(Value x, int begin, int end);
 Value SplitAxis(Value x, int axis, int64_t outer);
 // The elements of `list` along one axis of a tensor of this rank, whose other axes are 1.
 Value AlongAxis(Value list, int axis, int rank);
-// The part of x at one position of an axis, without that axis.
-Value Pick(Value x, int64_t axis, int64_t position);
-// Joins at least one tensor along a new axis.
-Value Stack(std::vector<Value> pieces, int64_t axis);
 // x + addend, where the addend may be null but may not make the result larger.
 Value AddOptional(Value x, Value addend);
 
@@ -74,6 +70,8 @@ struct Activation {
   Value (*apply)(Value x, float alpha, float beta) = nullptr;
   float alpha = 0;
   float beta = 0;
+  // As ONNX spells it.
+  std::string_view name{};
 };
 
 }  // namespace ontrain::lowering

@@ -2,6 +2,7 @@
 
 #include "lowering/operators/attention.h"
 #include "lowering/operators/common.h"
+#include "lowering/scope.h"
 
 // The attention operators of the com.microsoft domain.
 namespace ontrain::lowering {
@@ -142,7 +143,8 @@ void LowerGroupQueryAttention(Call& call) {
   const int64_t fresh = attention.queries.dim(2);
   const int64_t past = call.Has(3) ? call.InputOfRank(3, 4).dim(2) : 0;
   // Files for graph capture sum the mask for this. Reading it would tie the plan to one mask.
-  const int64_t total = past == 0 ? fresh : call.ReadInt(6);
+  const bool has_room = call.scope().job().options.cache_has_room;
+  const int64_t total = past == 0 || has_room ? std::max(past, fresh) : call.ReadInt(6);
   const int64_t window = call.Int("local_window_size", -1);
   // A windowed cache is an ordinary one until it is full. One that cannot hold a window, as an empty one, grows.
   const bool drops = call.Flag("sliding_window_cache") && window > 0 && past >= window && total > past;

@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "base/limits.h"
+#include "graph/open_length.h"
 #include "lowering/operators/common.h"
 
 namespace ontrain::lowering {
@@ -35,7 +36,13 @@ void LowerShape(Call& call) {
   const auto clamp = [&](int64_t axis) {
     return static_cast<int>(std::clamp<int64_t>(axis < 0 ? axis + x.rank() : axis, 0, x.rank()));
   };
-  call.Return(call.graph().Ints(Dimensions(x.shape(), clamp(call.Int("start", 0)), clamp(call.Int("end", x.rank())))));
+  Graph& graph = call.graph();
+  const Shape sizes = Dimensions(x.shape(), clamp(call.Int("start", 0)), clamp(call.Int("end", x.rank())));
+  if (std::ranges::none_of(sizes, [&](int64_t size) { return IsOpen(graph, size); }))
+    return call.Return(graph.Ints(sizes));
+  std::vector<Value> lengths;
+  for (const int64_t size : sizes) lengths.push_back(LengthOf(graph, size));
+  call.Return(Stack(std::move(lengths), 0));
 }
 
 void LowerRange(Call& call) {

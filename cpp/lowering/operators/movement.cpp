@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "base/limits.h"
+#include "graph/open_length.h"
 #include "lowering/operators/common.h"
 #include "lowering/positions.h"
 
@@ -94,17 +95,26 @@ void LowerTile(Call& call) {
   call.Return(Reshape(BroadcastTo(Reshape(x, spaced), repeated), merged));
 }
 
-// As a slice in Python, with ONNX's clamping.
-Value SliceBetween(Value x, int64_t axis, int64_t start, int64_t end, int64_t step) {
+// As a slice in Python, with ONNX's clamping. `live_start` is null, or `start` as it will be on each run.
+Value SliceBetween(Value x, int64_t axis, int64_t start, int64_t end, int64_t step, Value live_start) {
   Check(step != 0, "A step cannot be 0.");
   const int64_t size = x.dim(axis);
   if (size == 0) return x;
   step = std::clamp(step, -size, size);
+  // A table of positions may be shorter than the cache's slots, and yet long enough.
+  if (live_start && !live_start.node().constant && start >= 0 && end > start && end - start == 1 && step > 0)
+    return Gather(x, live_start, axis);
+  const bool counts_from_end = start < 0;
   if (start < 0) start += size;
   if (end < 0) end += size;
   start = std::clamp<int64_t>(start, 0, step > 0 ? size : size - 1);
   end = step > 0 ? std::clamp<int64_t>(end, 0, size) : std::clamp<int64_t>(end, -1, size - 1);
   const int64_t distance = step > 0 ? end - start : start - end;
+  if (live_start && start > 0 && (!live_start.node().constant || IsOpen(x.graph(), size))) {
+    // The new token's row, as of a relative bias.
+    Check(distance == 1, "With free slots in the cache, a slice that moves must take one position.");
+    return Gather(x, counts_from_end ? live_start + LengthOf(x.graph(), size) : live_start, axis);
+  }
   return distance <= 0 ? Slice(x, axis, 0, 0) : Slice(x, axis, start, DivideRoundingUp(distance, std::abs(step)), step);
 }
 
@@ -118,7 +128,9 @@ void LowerSlice(Call& call) {
         "Starts, ends, axes and steps must be equally long.");
   for (size_t i = 0; i < axes.size(); ++i) {
     NoteShortTable(call, axes[i], ends[i]);
-    x = SliceBetween(x, axes[i], starts[i], ends[i], steps[i]);
+    const bool may_move = call.graph().open_length.past && call.Has(1);
+    const Value live_start = may_move ? Slice(ToInt64(call.Input(1)), 0, static_cast<int64_t>(i), 1) : Value();
+    x = SliceBetween(x, axes[i], starts[i], ends[i], steps[i], live_start);
   }
   call.Return(x);
 }
@@ -226,9 +238,11 @@ void LowerPad(Call& call) {
 void LowerTrilu(Call& call) {
   const Value x = call.Input(0);
   Graph& graph = call.graph();
-  const Value diagonals = Arange(graph, x.dim(-1)) - Unsqueeze(Arange(graph, x.dim(-2)), 1);
   const Value k = call.Has(1) ? Reshape(ToInt64(call.Input(1)), {}) : graph.Int(0);
-  const Value kept = call.Flag("upper", true) ? LessEqual(k, diagonals) : LessEqual(diagonals, k);
+  // Columns are compared with rows, so that attention can tell a causal mask. The bound keeps the sum from wrapping.
+  const Value diagonal = Unsqueeze(Arange(graph, x.dim(-2)), 1) + Minimum(k, graph.Int(x.dim(-1)));
+  const Value columns = Arange(graph, x.dim(-1));
+  const Value kept = call.Flag("upper", true) ? LessEqual(diagonal, columns) : LessEqual(columns, diagonal);
   call.Return(Select(kept, x, ScalarLike(x, 0)));
 }
 

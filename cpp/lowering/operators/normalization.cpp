@@ -22,7 +22,8 @@ bool UsesBatchStatistics(const Call& call) {
   const bool training_mode = call.opset() >= 14 ? call.Flag("training_mode") : call.Wants(1);
   if (training_mode && call.scope().IsFed(call.node().inputs[3])) return true;
   const auto& decide = call.scope().job().options.uses_batch_statistics;
-  return decide && decide(call.node(), call.Input(1));
+  // A layer that was defined without a scale has a constant in its place, and so goes by its bias.
+  return decide && decide(call.node(), call.Input(call.Input(1).node().constant ? 2 : 1));
 }
 
 void NormalizeByBatch(Call& call, float epsilon) {

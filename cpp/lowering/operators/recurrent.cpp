@@ -4,7 +4,8 @@
 #include "lowering/operators/common.h"
 #include "lowering/operators/quantized.h"
 
-// RNN, GRU and LSTM, unrolled over time. B is the batch and H the hidden size.
+// RNN, GRU and LSTM. The usual ones are a primitive, and the others are unrolled over time. B is the batch and H the
+// hidden size.
 namespace ontrain::lowering {
 namespace {
 
@@ -85,6 +86,30 @@ constexpr Kind kRnn = {1, {"Tanh"}, RnnStep};
 constexpr Kind kGru = {3, {"Sigmoid", "Tanh"}, GruStep};
 constexpr Kind kLstm = {4, {"Sigmoid", "Tanh", "Tanh"}, LstmStep};
 
+std::optional<GateFunction> AsGateFunction(const Activation& activation) {
+  const auto& [apply, alpha, beta, name] = activation;
+  if (name == "Sigmoid" || apply == nullptr) return GateFunction{GateFunction::kSigmoid};
+  if (name == "Tanh") return GateFunction{GateFunction::kTanh};
+  if (name == "Relu") return GateFunction{GateFunction::kLinear, 1, 0, {.low = 0}};
+  if (name == "HardSigmoid") return GateFunction{GateFunction::kLinear, alpha, beta, {0, 1}};
+  if (name == "Affine") return GateFunction{GateFunction::kLinear, alpha, beta};
+  return std::nullopt;
+}
+
+// None if the layer has something that the primitive lacks.
+std::optional<Recurrence> AsRecurrence(const Kind& kind, const Direction& layer, bool reverse) {
+  using Cell = Recurrence::Cell;
+  if (layer.peepholes || layer.clip || layer.call.Flag("input_forget") || IsQuantized(layer.call)) return std::nullopt;
+  Recurrence recurrence{&kind == &kLstm ? Cell::kLstm : Cell::kRnn, reverse};
+  if (&kind == &kGru) recurrence.cell = layer.call.Flag("linear_before_reset") ? Cell::kGru : Cell::kGruResetFirst;
+  for (size_t i = 0; i < layer.activations.size(); ++i) {
+    const std::optional<GateFunction> function = AsGateFunction(layer.activations[i]);
+    if (!function) return std::nullopt;
+    recurrence.functions[i] = *function;
+  }
+  return recurrence;
+}
+
 class Layer {
  public:
   explicit Layer(const Call& call)
@@ -119,6 +144,15 @@ class Layer {
     const int64_t steps = x_.dim(0);
     const bool backward = index == 1 || call_.String("direction", "forward") == "reverse";
     state = {InitialState(5, index), &kind_ == &kLstm ? InitialState(6, index) : Value()};
+    const std::optional<Recurrence> recurrence = AsRecurrence(kind_, direction, backward);
+    if (recurrence && steps > 1 && projected.size() > 0) {
+      const std::vector<Value> results = Build<Op::kRecurrent>(
+          *recurrence,
+          {projected, Transposed(direction.recurrence), state.hidden, state.cell, direction.reset_bias, lengths_});
+      state = {Pick(results[1], 0, backward ? 0 : steps - 1), state.cell ? results[3] : Value()};
+      if (!lengths_) return results[1];
+      return Select(Less(Reshape(Arange(graph, steps), {steps, 1, 1}), lengths_), results[1], graph.Float(0));
+    }
     std::vector<Value> outputs(static_cast<size_t>(steps));
     for (int64_t done = 0; done < steps; ++done) {
       const int64_t time = backward ? steps - 1 - done : done;

@@ -8,6 +8,7 @@
 #include "lowering/traits.h"
 #include "training/description/output_scores.h"
 #include "training/model/linear_nodes.h"
+#include "training/model/merged_decoder.h"
 
 namespace ontrain::training {
 namespace {
@@ -27,6 +28,14 @@ struct Layer {
   std::string matrix{};
 };
 
+// Filters may be stored in Keras's layout, and transposed for the node.
+Shape FilterShape(const Survey& survey, const onnx::Node& convolution, const StoredTensor& stored) {
+  const onnx::Node* maker = survey.index().Producer(convolution.inputs[1]);
+  const onnx::Attribute* order = maker != nullptr ? maker->FindAttribute("perm") : nullptr;
+  const bool permutes = order != nullptr && std::ranges::is_permutation(order->ints, Iota(std::ssize(stored.dims)));
+  return permutes ? Permute(stored.dims, order->ints) : stored.dims;
+}
+
 std::optional<Layer> AsLayer(const Survey& survey, const onnx::Node& node) {
   if (const std::optional<LinearNode> linear = AsLinear(node, survey.index())) {
     return Layer{linear->input, {false, linear->inputs}, linear->outputs, true, linear->weight};
@@ -41,7 +50,7 @@ std::optional<Layer> AsLayer(const Survey& survey, const onnx::Node& node) {
   const onnx::Node* quantizer = survey.index().Producer(layer.input);
   if (quantizer != nullptr && quantizer->op_type.ends_with("QuantizeLinear")) layer.input = InputOf(*quantizer, 0);
   if (layer.reads.channels_first && weights->dims.size() > 2) {
-    const Shape& dims = weights->dims;
+    const Shape dims = FilterShape(survey, node, *weights);
     const int64_t groups = std::clamp<int64_t>(IntAttribute(node, "group", 1), 1, std::max<int64_t>(dims[0], 1));
     layer.reads.count = dims[1] * groups;
     layer.outputs = dims[0];
@@ -119,7 +128,7 @@ bool IsMadeOfProducts(const Survey& survey, const onnx::Node* node, int depth = 
          std::all_of(node->inputs.begin(), node->inputs.end(), is_such);
 }
 
-FeatureChoice ChooseAround(const Layer& layer, const Ending& ending, const std::string& output) {
+FeatureChoice ChooseAround(const Layer& layer, const Ending& ending, const std::string& output, const char* option) {
   if (ending.classifies || (layer.is_pointwise && ending.activation.empty())) {
     return {layer.input, "", layer.reads.channels_first ? Pooling::kDefault : ending.pool, layer.matrix};
   }
@@ -129,13 +138,13 @@ FeatureChoice ChooseAround(const Layer& layer, const Ending& ending, const std::
   const bool replaces = IsOneOf(ending.activation, "Tanh Softsign Softplus") || 4 * layer.outputs <= layer.reads.count;
   const auto& [chosen, other] = replaces ? std::pair(layer.input, output) : std::pair(output, layer.input);
   return {chosen, Text("The model ends in a layer from ", layer.reads.count, " to ", layer.outputs, " values and ",
-                       ending.activation, ", which may give features or predictions. The head reads \"", chosen,
-                       "\". For the other choice, set head.from to \"", other, "\".")};
+                       ending.activation, ", which may give features or predictions. The ", option, " reads \"", chosen,
+                       "\". For the other choice, set ", option, ".from to \"", other, "\".")};
 }
 
 }  // namespace
 
-FeatureChoice FindFeatures(const Survey& survey) {
+FeatureChoice FindFeatures(const Survey& survey, const char* option) {
   const onnx::Model& model = survey.model();
   const std::string& output = MainOutput(model.graph);
   const OutputScores scores(survey, output);
@@ -144,11 +153,12 @@ FeatureChoice FindFeatures(const Survey& survey) {
   for (int step = 0; step < kLongestPath && value != nullptr; ++step) {
     const onnx::Node* node = survey.index().Producer(*value);
     if (node == nullptr) break;
+    if (const std::string* features = FeaturesOfMergedDecoder(*node, survey.index())) return {*features};
     ending.Add(survey, *node);
     if (std::optional<Layer> layer = AsLayer(survey, *node)) {
       if (ending.reshapes) layer->input = BeforeFlattening(survey, *layer);
       const onnx::NameSource outside(model.graph);
-      if (outside.Has(layer->input)) return ChooseAround(*layer, ending, output);
+      if (outside.Has(layer->input)) return ChooseAround(*layer, ending, output, option);
       // It lies inside a function, whose values cannot be read.
       ending.classifies = true;
       break;
@@ -157,9 +167,9 @@ FeatureChoice FindFeatures(const Survey& survey) {
     if (value == nullptr && ending.activation.empty() && IsMadeOfProducts(survey, node)) ending.classifies = true;
   }
   if (!ending.classifies && !scores.are_doubtful) return {output};
-  return {output,
-          Text("The head reads \"", output, "\", which seems to hold predictions, because no single last layer ",
-               "was found behind it. Name the features in head.from.")};
+  return {output, Text("The ", option, " reads \"", output,
+                       "\", which seems to hold predictions, because no single last layer ",
+                       "was found behind it. Name the features in ", option, ".from.")};
 }
 
 std::optional<FeatureLayout> LayoutForReader(const Survey& survey, const std::string& value) {

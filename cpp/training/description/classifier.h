@@ -20,8 +20,9 @@ struct FeatureChoice {
   std::string classifier{};
 };
 
-// What a new head reads by default: the input of the classifier behind the main output, or else that output.
-FeatureChoice FindFeatures(const Survey& survey);
+// What a new head reads by default: the input of the classifier behind the main output, or else that output. A doubt
+// names the `option`.
+FeatureChoice FindFeatures(const Survey& survey, const char* option = "head");
 
 // How the layers around a value lay its features out.
 struct FeatureLayout {

@@ -3,9 +3,10 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <functional>
 #include <limits>
 #include <numbers>
-#include <span>
+#include <ranges>
 #include <vector>
 
 namespace ontrain::training {
@@ -13,31 +14,36 @@ namespace {
 
 // Elements that are evenly spaced in memory.
 struct Line {
-  [[nodiscard]] float operator[](int64_t index) const { return start[index * stride]; }
+  [[nodiscard]] float operator[](int64_t index) const { return tensor->FloatAt(start + (index * stride)); }
 
-  const float* start;
+  const Tensor* tensor;
+  int64_t start;
   int64_t stride;
   int64_t size;
 };
 
 // A tensor as a matrix whose rows are its first long axis, or as the transpose of that.
 struct Matrix {
-  [[nodiscard]] Line Column(int64_t index) const { return {data + (index * column_stride), row_stride, rows}; }
+  [[nodiscard]] Line Column(int64_t index) const { return {tensor, index * column_stride, row_stride, rows}; }
 
-  const float* data = nullptr;
+  const Tensor* tensor = nullptr;
   int64_t rows = 0;
   int64_t columns = 0;
   int64_t row_stride = 0;
   int64_t column_stride = 0;
 };
 
+auto FloatsOf(const Tensor& tensor) {
+  return std::views::iota(size_t{0}, tensor.has_data() ? static_cast<size_t>(tensor.size()) : 0) |
+         std::views::transform([&tensor](size_t index) { return tensor.FloatAt(static_cast<int64_t>(index)); });
+}
+
 template <typename Test>
 bool HoldsEitherWay(const Tensor& tensor, const Test& test) {
   const auto rows = std::find_if(tensor.shape().begin(), tensor.shape().end(), [](int64_t size) { return size > 1; });
   if (!tensor.has_data() || tensor.size() == 0 || rows == tensor.shape().end()) return false;
   const int64_t columns = tensor.size() / *rows;
-  const float* data = tensor.data<float>();
-  return test(Matrix{data, *rows, columns, columns, 1}) || test(Matrix{data, columns, *rows, 1, columns});
+  return test(Matrix{&tensor, *rows, columns, columns, 1}) || test(Matrix{&tensor, columns, *rows, 1, columns});
 }
 
 // A sinusoid of angle t obeys x[k - 1] + x[k + 1] = 2 cos(t) x[k], whatever its amplitude and phase. Every column must,
@@ -134,29 +140,27 @@ bool IsNearlyWhole(double number, double tolerance) {
 }  // namespace
 
 bool IsUniform(const Tensor& tensor) {
-  const std::span<const float> values = tensor.values<float>();
-  return !values.empty() && std::all_of(values.begin(), values.end(), [&](float x) { return x == values[0]; });
+  const auto values = FloatsOf(tensor);
+  return !values.empty() && std::ranges::all_of(values, [&](float x) { return x == values[0]; });
 }
 
 bool IsMask(const Tensor& tensor) {
   constexpr float kExcluded = -1e4F;
-  const std::span<const float> values = tensor.values<float>();
-  return !values.empty() &&
-         std::all_of(values.begin(), values.end(), [](float x) { return x == 0 || x == 1 || x <= kExcluded; });
+  const auto values = FloatsOf(tensor);
+  return !values.empty() && std::ranges::all_of(values, [](float x) { return x == 0 || x == 1 || x <= kExcluded; });
 }
 
 bool HasRoundValues(const Tensor& tensor) {
-  const std::span<const float> values = tensor.values<float>();
-  return !values.empty() &&
-         std::all_of(values.begin(), values.end(), [](float x) { return 2 * x == std::floor(2 * x); });
+  const auto values = FloatsOf(tensor);
+  return !values.empty() && std::ranges::all_of(values, [](float x) { return 2 * x == std::floor(2 * x); });
 }
 
 bool IsSeries(const Tensor& tensor) {
   constexpr float kTolerance = 1e-5F;
-  const std::span<const float> x = tensor.values<float>();
+  const auto x = FloatsOf(tensor);
   if (HasRoundValues(tensor)) return true;
   constexpr size_t kLongRun = 16;
-  if (x.size() >= kLongRun && (std::is_sorted(x.begin(), x.end()) || std::is_sorted(x.rbegin(), x.rend()))) return true;
+  if (x.size() >= kLongRun && (std::ranges::is_sorted(x) || std::ranges::is_sorted(x, std::greater()))) return true;
   size_t straight = 0;
   size_t geometric = 0;
   for (size_t i = 1; i + 1 < x.size(); ++i) {
@@ -171,7 +175,7 @@ bool IsSeries(const Tensor& tensor) {
 bool HasRepeats(const Tensor& tensor) {
   constexpr size_t kFewestElements = 64;
   constexpr size_t kLongestPeriod = 24;
-  const std::span<const float> x = tensor.values<float>();
+  const auto x = FloatsOf(tensor);
   for (size_t period = 1; period <= kLongestPeriod && x.size() >= kFewestElements; ++period) {
     size_t repeats = 0;
     // Pruning leaves zeros among learned values.
@@ -183,7 +187,7 @@ bool HasRepeats(const Tensor& tensor) {
 
 bool IsWindow(const Tensor& tensor) {
   constexpr int64_t kFewestTaps = 8;
-  const Line line{tensor.data<float>(), 1, tensor.size()};
+  const Line line{&tensor, 0, 1, tensor.size()};
   if (!tensor.has_data() || line.size < kFewestTaps) return false;
   return std::abs((2 * PeakOf(line)) - line.size) <= 2;
 }
@@ -203,7 +207,7 @@ bool HasSymmetricFilters(const Tensor& tensor) {
       tensor.rank() > 2 && tensor.size() > 0 ? tensor.size() / (tensor.shape()[0] * tensor.shape()[1]) : 0;
   if (taps < kFewestTaps || !tensor.has_data() || IsUniform(tensor)) return false;
   for (int64_t start = 0; start < tensor.size(); start += taps) {
-    const Line filter{tensor.data<float>() + start, 1, taps};
+    const Line filter{&tensor, start, 1, taps};
     const auto mirrors = [&](int64_t ends) { return Mirrors(filter, ends, 1) || Mirrors(filter, ends, -1); };
     if (!mirrors(taps - 1) && !mirrors(taps)) return false;
   }

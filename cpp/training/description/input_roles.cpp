@@ -125,12 +125,15 @@ std::string PresentOf(const Survey& survey, const Input& input) {
 
 // By the names that transformers gives.
 InputRole UsualRole(const Survey& survey, const Input& input) {
-  const std::string& name = input.name;
+  const bool is_of_decoder =
+      input.name.starts_with(kOfDecoder) && Contains(NamesOf(survey.graph().inputs), kDecoderTokens);
+  const std::string name = input.name.substr(is_of_decoder ? std::string_view(kOfDecoder).size() : 0);
   const size_t rank = input.dims ? input.dims->size() : 2;
-  if (name == kAttentionMask && rank == 2 && ZerosAreMasked(survey, name).value_or(true)) return kMask;
+  if (name == "cache_position" && rank == 1) return kCachePositions;
+  if (name == kAttentionMask && rank == 2 && ZerosAreMasked(survey, input.name).value_or(true)) return kMask;
   if (name == "token_type_ids" && rank == 2) return kTokenTypes;
   if (name == "position_ids" && rank == 2) return kPositions;
-  if (name == "use_cache_branch") return kCacheSwitch;
+  if (name == kUseCacheBranch) return kCacheSwitch;
   if (name == "num_logits_to_keep") return kLogitsToKeep;
   return name.starts_with("past") && rank > 3 && TimeAxis(*input.dims) >= 0 ? kPast : kPlain;
 }
@@ -163,7 +166,8 @@ void FindRoles(const Survey& survey, std::vector<Input>& inputs, const InputChoi
     input.present = PresentOf(survey, input);
     const InputRole usual = has_tokens && !input.present.empty() ? kPast : UsualRole(survey, input);
     input.role = chosen(input).value_or(usual);
-    if (input.role == kPast && (usual == kCacheSwitch || usual == kLogitsToKeep)) input.role = usual;
+    if (input.role == kPast && (usual == kCacheSwitch || usual == kLogitsToKeep || usual == kCachePositions))
+      input.role = usual;
     if (input.role != kPast) continue;
     input.time_axis = input.dims ? TimeAxis(*input.dims) : -1;
     if (input.time_axis < 0) {

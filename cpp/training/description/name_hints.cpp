@@ -20,10 +20,11 @@ constexpr std::string_view kRescalingWords = "scale scaler scaling offset shift 
 // PyTorch's dynamo exporter names what it has folded after the last operation.
 constexpr std::string_view kTracedStems =
     "val _val view _unsafe_view unsqueeze squeeze expand slice select permute transpose t clone _to_copy to type_as "
-    "cat "
-    "stack repeat arange full ones zeros new_ones new_zeros triu tril where masked_fill add sub mul div pow exp log "
-    "cos "
-    "sin sqrt rsqrt reciprocal neg linspace index lifted_tensor convert_element_type scalar_tensor_default";
+    "cat stack repeat arange triu tril where masked_fill add sub mul div pow exp log cos sin sqrt rsqrt reciprocal neg "
+    "linspace index lifted_tensor convert_element_type scalar_tensor_default reshape flip roll cumsum rsub clamp "
+    "constant_pad_nd slice_scatter select_scatter index_put getitem";
+constexpr std::string_view kFilledStems =
+    "zeros ones full zeros_like ones_like full_like empty_like new_zeros new_ones new_full new_empty";
 
 bool Has(std::string_view text, std::string_view part) { return text.find(part) != std::string_view::npos; }
 
@@ -50,7 +51,8 @@ Origin OriginOf(std::string_view name, std::string_view last_part, const Names& 
   const size_t output = name.find("_output_");
   const bool is_numbered_output =
       output != std::string_view::npos && name.find_first_of("0123456789", output) == output + 8;
-  if ((is_numbered_output && Has(name, "/")) || IsOneOf(stem, kTracedStems)) return Origin::kTraced;
+  if ((is_numbered_output && Has(name, "/")) || IsOneOf(stem, kTracedStems) || IsOneOf(stem, kFilledStems))
+    return Origin::kTraced;
   if (stem.empty() || Has(name, "::")) return Origin::kFolded;
   // TensorFlow reads its variables so, and calls a constant after the nodes that it goes into or came from.
   if (Has(name, "ReadVariableOp") || IsOneOf(words.back(), kParameterWords)) return Origin::kParameter;
@@ -72,6 +74,7 @@ NameHints::NameHints(std::string_view name) {
     return std::any_of(words.begin(), words.end(), [&](const std::string& word) { return IsOneOf(word, list); });
   };
   origin = OriginOf(name, last_part, words);
+  filled = IsOneOf(stem, kFilledStems);
   if (is_made_up()) {
     // What is left of a BatchNorm whose statistics have been folded into its weights.
     learned = Has(name, "batchnorm") || Has(name, "BatchNorm");

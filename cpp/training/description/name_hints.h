@@ -23,6 +23,8 @@ struct NameHints {
   bool learned = false;
   // "pixel_std", "eps"
   bool fixed = false;
+  // "zeros_like_2": after a call that fills a new tensor with one number.
+  bool filled = false;
   // "target_scale"
   bool rescales = false;
 };

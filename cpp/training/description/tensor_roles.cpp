@@ -50,7 +50,7 @@ std::unordered_map<std::string, Verdict> DeclaredRoles(const onnx::Model& model,
       declared.try_emplace(value.name, Verdict{false, "PyTorch marked it as a buffer"});
     // Fixed bases and filters are often parameters without a gradient, which the file does not tell from others.
     const StoredTensor* stored = has("InputSpec") && has("PARAMETER") ? index.Constant(value.name) : nullptr;
-    if (stored != nullptr && stored->data.type() == DataType::kFloat32 && !HasSinusoids(stored->data) &&
+    if (stored != nullptr && CoreTypeOf(stored->type) == DataType::kFloat32 && !HasSinusoids(stored->data) &&
         !IsFilterbank(stored->data)) {
       declared.try_emplace(value.name, Verdict{true, "PyTorch marked it as a parameter"});
     }

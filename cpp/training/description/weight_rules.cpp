@@ -15,7 +15,7 @@ Verdict Weight(const char* reason) { return {true, reason}; }
 Verdict Constant(const char* reason, bool is_doubtful = false) { return {false, reason, is_doubtful}; }
 
 // A number that is not known counts as 0.
-double NumberIn(const Tensor& scalar) { return scalar.has_data() ? *scalar.data<float>() : 0; }
+double NumberIn(const Tensor& scalar) { return scalar.has_data() ? scalar.FloatAt(0) : 0; }
 
 // Most scalars are literals in the model's code, to which exporters give names of their own.
 Verdict JudgeScalar(const Candidate& tensor) {
@@ -119,7 +119,9 @@ Verdict Judge(const Candidate& tensor, const onnx::GraphIndex& index) {
                          index.Constant(stored.name.substr(0, stored.name.size() - 3) + "mean") == nullptr;
     return Constant("it is named as a statistic or a constant", is_lone);
   }
+  if (stored.name.starts_with("final_logits_bias")) return Constant("it is a buffer of BART and its kin");
   if (ElementCount(stored.tensor.dims) == 1) return JudgeScalar(tensor);
+  if (name.filled && IsUniform(data)) return Constant("the model's code fills it with one value");
   const int turns = (Contains(place.next_operators, "Sin") ? 1 : 0) + (Contains(place.next_operators, "Cos") ? 1 : 0);
   const bool multiplies = IsOneOf(place.op(), "Mul Div MatMul Gemm Einsum") && place.consumers[0].input < 2;
   if (multiplies && turns >= (place.is_vector ? 1 : 2) &&

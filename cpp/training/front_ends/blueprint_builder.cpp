@@ -5,13 +5,30 @@
 
 #include "base/error.h"
 #include "formats/hash.h"
+#include "lowering/traits.h"
 #include "training/description/input_roles.h"
 #include "training/description/loss_roles.h"
 #include "training/export.h"
 #include "training/front_ends/checked_options.h"
+#include "training/losses/expression.h"
 #include "training/losses/model_losses.h"
 
 namespace ontrain::training {
+namespace {
+
+bool HasTable(const onnx::Model& model, const ByName<WeightSpec>& weights) {
+  const onnx::GraphIndex index(model.graph);
+  return std::ranges::any_of(weights, [&](const auto& weight) {
+    std::vector<onnx::Reader> readers = index.Readers(weight.first);
+    std::erase_if(readers, [](const auto& reader) { return lowering::RoleOf(reader) == lowering::Role::kShapeOnly; });
+    return !readers.empty() && std::ranges::all_of(readers, [](const onnx::Reader& reader) {
+      const onnx::Attribute* axis = reader.node->FindAttribute("axis");
+      return reader.node->op_type == "Gather" && (axis == nullptr || axis->i == 0);
+    });
+  });
+}
+
+}  // namespace
 
 BlueprintBuilder::BlueprintBuilder(const TrainingOptions& options)
     : input_choices_(options.inputs), losses_(LossesOf(options)) {
@@ -22,6 +39,7 @@ BlueprintBuilder::BlueprintBuilder(const TrainingOptions& options)
   if (options.freeze_batch_norm) spec.batch_norm.layers = NormalizationPolicy::Layers::kNone;
   spec.dropout = options.dropout;
   spec.recompute = options.recompute;
+  spec.recompute_if_needed = options.recompute_if_needed;
   spec.is_for_predicting =
       !spec.objective && losses_.empty() && spec.optimizer.Describe() == OptimizerOf({}).Describe();
 
@@ -38,6 +56,7 @@ void BlueprintBuilder::AddWeight(FileTensor weight, WeightUse use) {
     Fail(ErrorCode::kInvalidModel, "The tensor \"", weight.name,
          "\" has no data: the model's external data was not read.");
   }
+  if (weight.trainable || weight.role == TensorRole::kStatistic) weight.data = weight.data.Widened();
   const WeightSpec& added = spec().weights[weight.name] = {
       .dims = weight.dims,
       .trainable = weight.trainable,
@@ -75,6 +94,7 @@ void BlueprintBuilder::DropWeights(onnx::Model& model) const {
       constant.tensor.data = Tensor::Placeholder(DataType::kFloat32, constant.tensor.dims);
     }
   }
+  onnx::WidenHalves(model);
 }
 
 ModelForm BlueprintBuilder::FormOf(const std::shared_ptr<const onnx::Model>& model, const Survey& survey) const {
@@ -105,31 +125,83 @@ void BlueprintBuilder::CheckInputChoices() const {
   }
 }
 
+void BlueprintBuilder::CheckLossesFit() {
+  TrainingSpec& spec = blueprint_.spec;
+  const ModelInputs& inputs = spec.training.inputs;
+  for (const Loss& loss : losses_) {
+    const auto require = [&](bool holds, const char* need) {
+      if (!holds) Fail(ErrorCode::kInvalidArgument, "The loss ", loss.rule->name, " needs ", need, ".");
+    };
+    if (loss.options.expression) CheckExpression(*loss.options.expression, *spec.registry);
+    require(loss.rule->targets != TargetKind::kDecodedTokens || inputs.Find(kDecoderTokens) != nullptr,
+            "an encoder and a decoder. Give them as model: { encoder, decoder }, or one file with the input "
+            "\"decoder_input_ids\"");
+    require(!loss.rule->couples_examples || inputs.FixedBatchSize() != 1,
+            "several examples at once, but the model's batch size is fixed at 1. Export it with a dynamic batch axis");
+    require(loss.rule->targets != TargetKind::kPreference || !spec.edits.lora.empty(),
+            "`lora`, since its reference is the model without LoRA");
+    spec.has_reference |= loss.options.expression ? HasReference(*loss.options.expression)
+                                                  : loss.rule->targets == TargetKind::kPreference;
+  }
+  spec.WarnOfMovingReference();
+}
+
+void BlueprintBuilder::ListFeedsOfLosses() {
+  TrainingSpec& spec = blueprint_.spec;
+  const Names targets = spec.objective ? spec.objective->TargetNames() : Names();
+  const Names parts = spec.objective ? spec.objective->Parts() : Names{""};
+  Names& listed = spec.training.listed_inputs;
+  if (!Contains(parts, "")) listed.clear();
+  spec.other_feeds = spec.objective ? targets : Names{LossOptions().target};
+  for (const Loss& loss : losses_) {
+    using enum TargetKind;
+    if (loss.rule->targets == kPreference) spec.other_feeds.push_back(loss.options.target);
+    if (loss.rule->Has(kNextTokens, kPreference)) spec.other_feeds.push_back(spec.training.inputs.MaskName());
+    if (loss.rule->Has(kNextTokens, kPreference, kLogits) && spec.training.inputs.Find(kDecoderTokens) != nullptr) {
+      spec.other_feeds.emplace_back(kDecoderMask);
+    }
+    if (loss.rule->targets == kDecodedTokens) std::erase(listed, kDecoderTokens);
+  }
+  for (const Names* names : {&parts, &targets}) {
+    for (const std::string& name : *names) {
+      if (!name.empty() && !Contains(listed, name)) listed.push_back(name);
+    }
+  }
+}
+
 void BlueprintBuilder::SetModels(const std::shared_ptr<const onnx::Model>& training,
                                  const std::shared_ptr<const onnx::Model>& inference) {
   TrainingSpec& spec = blueprint_.spec;
-  blueprint_.state.weights.added = spec.edits.Settings();
   const Survey survey(*training);
+  // An embedding comes first, but holds no classes.
+  const std::string& scores = MainOutput((spec.edits.embedding && !spec.edits.head ? *spec.file : *training).graph);
+  for (Loss& loss : losses_) {
+    if (spec.edits.embedding && loss.rule->compares_embeddings()) loss.usual_output = kEmbeddingOutput;
+    if (spec.edits.embedding && !loss.rule->takes_features()) loss.usual_output = scores;
+  }
   DescribeLosses(survey, losses_, spec.description);
-  if (!losses_.empty()) spec.objective = std::make_shared<ModelLosses>(losses_);
   spec.training = FormOf(training, survey);
   spec.inference = inference == training ? spec.training : FormOf(inference, Survey(*inference));
-  spec.other_feeds = spec.objective ? spec.objective->TargetNames() : Names{LossOptions().target};
-  for (const Loss& loss : losses_) {
-    if (loss.rule->targets == TargetKind::kNextTokens) spec.other_feeds.push_back(spec.training.inputs.MaskName());
-  }
-  for (const std::string& target : spec.objective ? spec.objective->TargetNames() : Names()) {
-    if (!Contains(spec.training.listed_inputs, target)) spec.training.listed_inputs.push_back(target);
-  }
+  spec.description.targets = DescribeTargets(*training, spec.training.inputs, losses_, input_choices_);
+  spec.classifier = DescribeClassifier(survey, losses_, scores);
+  spec.edits.is_multi_label = spec.classifier.is_multi_label;
+  blueprint_.state.weights.added = spec.edits.Settings();
+  CheckLossesFit();
+  if (!losses_.empty()) spec.objective = std::make_shared<ModelLosses>(losses_);
+  ListFeedsOfLosses();
   for (const ModelInputs::Input& input : spec.training.inputs.all()) {
     if (!spec.weights.contains(input.name))
       spec.description.inputs.push_back({input.name, input.role, input.batch_axis});
   }
-  spec.description.targets = DescribeTargets(*training, spec.training.inputs, losses_, input_choices_);
   CheckInputChoices();
   if (std::string doubt = DoubtOfBatchAxis(survey, spec.training.inputs, input_choices_);
       spec.objective && !doubt.empty()) {
     spec.description.warnings.push_back(std::move(doubt));
+  }
+  if (spec.optimizer.sparse && !HasTable(*training, spec.weights)) {
+    spec.description.warnings.emplace_back(
+        "optimizer.sparse changes nothing here: no weight is read only by looking up its rows. A table that is tied to "
+        "the output layer has a gradient in every row.");
   }
   spec.inference.listed_outputs = spec.inference.predictions;
   const NameSet unneeded = InputsOfOwnLosses(spec.inference);
@@ -142,20 +214,30 @@ void BlueprintBuilder::SetModels(const std::shared_ptr<const onnx::Model>& train
 
 Names BlueprintBuilder::ScoredValues() const {
   Names scored;
-  for (const Loss& loss : losses_) scored.push_back(loss.ScoredIn(*blueprint_.spec.training.model));
+  for (const Loss& loss : losses_) {
+    if (!loss.rule->parts.empty() || loss.rule->Has(TargetKind::kExpression, TargetKind::kDecodedTokens)) return {};
+    scored.push_back(loss.ScoredIn(*blueprint_.spec.training.model));
+  }
   return scored;
 }
 
-Names TrainedValues(const onnx::Model& model, const TrainingOptions& options,
-                    const std::optional<std::string>& head_source) {
-  Names values;
-  if (head_source) values.push_back(*head_source);
-  for (const LossOptions& loss : options.losses) {
-    if (head_source && (loss.output.empty() || loss.output == kHeadOutput)) continue;
-    values.push_back(loss.output.empty() ? MainOutput(model.graph) : loss.output);
-    RequireValue(model.graph, values.back(), "A loss's output");
+Names BlueprintBuilder::TrainedValues(const onnx::Model& model, Names sources, const Names& added_outputs) const {
+  for (const Loss& loss : losses_) {
+    const std::shared_ptr<const onnx::Model>& expression = loss.options.expression;
+    const bool has_head = !added_outputs.empty() && added_outputs[0] != kEmbeddingOutput;
+    const bool scores_added = has_head || (!added_outputs.empty() && loss.rule->takes_features());
+    if (!expression && loss.options.output.empty() && scores_added) continue;
+    for (const std::string& name : expression ? OutputsOfExpression(*expression) : Names{loss.OutputIn(model)}) {
+      if (Contains(added_outputs, name)) continue;
+      if (loss.rule->targets == TargetKind::kPositions && !Contains(NamesOf(model.graph.outputs), name)) {
+        Fail(ErrorCode::kInvalidArgument, "The loss span needs the output \"", name,
+             "\". Add it with head: { type: \"span\" }.");
+      }
+      RequireValue(model.graph, name, expression ? "The loss expression" : "A loss's output");
+      sources.push_back(name);
+    }
   }
-  return values;
+  return sources;
 }
 
 Names ListedInputs(const ModelInputs& inputs) {

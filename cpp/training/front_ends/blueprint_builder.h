@@ -18,6 +18,10 @@ class BlueprintBuilder {
 
   [[nodiscard]] TrainingSpec& spec() { return blueprint_.spec; }
 
+  // The `sources` of the `added_outputs`, and the other values of the file that the losses read. Fails if one does not
+  // exist.
+  [[nodiscard]] Names TrainedValues(const onnx::Model& model, Names sources, const Names& added_outputs) const;
+
   struct WeightUse {
     // The model needs it as a weight: callers see it, and a checkpoint must have it.
     bool is_parameter = true;
@@ -38,22 +42,20 @@ class BlueprintBuilder {
   // Both with their added layers. They may be one model.
   void SetModels(const std::shared_ptr<const onnx::Model>& training,
                  const std::shared_ptr<const onnx::Model>& inference);
-  // The values that the losses read, in the model for training.
+  // The values that the losses read, in the model for training. None unless they all apply it to the feeds as given.
   [[nodiscard]] Names ScoredValues() const;
   Blueprint Finish() { return std::move(blueprint_); }
 
  private:
   [[nodiscard]] ModelForm FormOf(const std::shared_ptr<const onnx::Model>& model, const Survey& survey) const;
   void CheckInputChoices() const;
+  void CheckLossesFit();
+  void ListFeedsOfLosses();
 
   InputChoices input_choices_;
   std::vector<Loss> losses_;
   Blueprint blueprint_;
 };
-
-// The values of the file that the head, which reads `head_source`, and the losses read. Fails if one does not exist.
-Names TrainedValues(const onnx::Model& model, const TrainingOptions& options,
-                    const std::optional<std::string>& head_source);
 
 // The inputs that callers know of, which are all but those of a decoder's cache.
 Names ListedInputs(const ModelInputs& inputs);

@@ -10,6 +10,7 @@
 #include "lowering/registry.h"
 #include "training/front_ends/train_info.h"
 #include "training/model/added_layers.h"
+#include "training/model/head.h"
 
 namespace ontrain {
 namespace {
@@ -103,7 +104,19 @@ Loss LossOf(const LossOptions& options, const std::string& owner) {
     Fail(ErrorCode::kInvalidArgument, "The loss ", rule.name, " takes no ",
          weighs ? "classWeights." : "labelSmoothing.");
   }
-  if (options.takes && !rule.has_accuracy()) {
+  for (const float weight : options.pos_weight) RequireRange(owner + ".posWeight", weight, Range::kNotNegative);
+  if (!options.pos_weight.empty() && rule.targets != TargetKind::kBinary) {
+    Fail(ErrorCode::kInvalidArgument, "The loss ", rule.name, " takes no posWeight.");
+  }
+  if (!options.sample_weight.empty() &&
+      (rule.couples_examples || rule.Has(TargetKind::kNone, TargetKind::kExpression))) {
+    Fail(ErrorCode::kInvalidArgument, "The loss ", rule.name, " does not score single examples, so it takes no ",
+         "sampleWeight.");
+  }
+  if ((options.expression != nullptr) != (rule.targets == TargetKind::kExpression)) {
+    Fail(ErrorCode::kInvalidArgument, "A loss has a graph if, and only if, its type is \"expression\".");
+  }
+  if (options.takes && !rule.takes_logits()) {
     Fail(ErrorCode::kInvalidArgument, "The loss ", rule.name, " takes any numbers, so it has no option `takes`.");
   }
   Loss loss{&rule, options};
@@ -122,17 +135,28 @@ void CheckGroup(const ParameterGroup& group, const std::string& owner) {
 }
 
 void CheckAddedLayers(const TrainingOptions& options) {
-  if (options.head) RequireRange("options.head.classes", static_cast<double>(options.head->classes), Range::kPositive);
-  if (const int64_t axis = options.head ? options.head->axis.value_or(1) : 1; axis != 1 && axis != -1) {
-    Fail(ErrorCode::kInvalidArgument, "options.head.axis must be 1 or -1, but it is ", axis, ".");
+  const auto check_axis = [](const char* option, std::optional<int64_t> axis) {
+    if (!axis || axis == 1 || axis == -1) return;
+    Fail(ErrorCode::kInvalidArgument, "options.", option, ".axis must be 1 or -1, but it is ", *axis, ".");
+  };
+  if (const std::optional<HeadOptions>& head = options.head) {
+    if (head->type == HeadType::kClasses && head->class_names.empty()) {
+      RequireRange("options.head.classes", static_cast<double>(head->classes), Range::kPositive);
+    }
+    check_axis("head", head->axis);
+    CheckHead(*head, ErrorCode::kInvalidArgument);
+  }
+  if (options.embedding) check_axis("embedding", options.embedding->axis);
+  if (options.embedding && options.embedding->pool == Pooling::kNone) {
+    Fail(ErrorCode::kInvalidArgument, "An embedding is one vector for each example, so its pool cannot be \"none\".");
   }
   if (const std::optional<LoraOptions>& lora = options.lora) {
     LoraSettings{"", lora->rank, lora->alpha.value_or(1), lora->dropout}.Check(ErrorCode::kInvalidArgument,
                                                                                "options.lora.");
   }
   if (options.lora && options.adapter) Fail(ErrorCode::kInvalidArgument, "Give LoRA settings or an adapter, not both.");
-  if (options.given && (options.head || options.lora || options.adapter)) {
-    Fail(ErrorCode::kInvalidArgument, "A head and LoRA need a plain ONNX model, not training artifacts.");
+  if (options.given && (options.head || options.embedding || options.lora || options.adapter)) {
+    Fail(ErrorCode::kInvalidArgument, "A head, an embedding and LoRA need a plain ONNX model, not training artifacts.");
   }
 }
 
@@ -140,9 +164,20 @@ void CheckAddedLayers(const TrainingOptions& options) {
 
 std::vector<Loss> LossesOf(const TrainingOptions& options) {
   std::vector<Loss> losses;
-  for (const LossOptions& loss : options.losses) {
-    losses.push_back(
-        LossOf(loss, options.losses.size() > 1 ? Text("options.loss[", losses.size(), "]") : "options.loss"));
+  for (const LossOptions& given : options.losses) {
+    const size_t index = &given - options.losses.data();
+    Loss loss = LossOf(given, options.losses.size() > 1 ? Text("options.loss[", index, "]") : "options.loss");
+    if (loss.rule->targets != TargetKind::kPositions) {
+      losses.push_back(std::move(loss));
+      continue;
+    }
+    // A span's loss is the mean of two cross-entropies.
+    loss.options.weight /= 2;
+    for (const auto& [output, target] : {std::pair(kStartOutput, "start_positions"), {kEndOutput, "end_positions"}}) {
+      loss.options.output = output;
+      loss.options.target = target;
+      losses.push_back(loss);
+    }
   }
   return losses;
 }
@@ -155,11 +190,14 @@ OptimizerSpec OptimizerOf(const OptimizerOptions& options) {
                           .weight_decay = options.weight_decay.value_or(rule.default_weight_decay),
                           .max_grad_norm = options.max_grad_norm,
                           .settings = SettingsOf(rule.settings, options, owner),
-                          .ema = options.ema};
+                          .ema = options.ema,
+                          .sparse = options.sparse,
+                          .proximal = options.proximal};
   RequireRange(owner + ".learningRate", optimizer.learning_rate.value_or(0), Range::kNotNegative);
   RequireRange(owner + ".weightDecay", optimizer.weight_decay, Range::kNotNegative);
   RequireRange(owner + ".maxGradNorm", optimizer.max_grad_norm.value_or(1), Range::kPositive);
   RequireRange(owner + ".ema", optimizer.ema.value_or(0), Range::kBelowOne);
+  RequireRange(owner + ".proximal", optimizer.proximal, Range::kNotNegative);
   for (size_t i = 0; i < options.groups.size(); ++i) CheckGroup(options.groups[i], Text(owner, ".groups[", i, "]"));
   if (rule.check != nullptr) rule.check(optimizer);
   return optimizer;

@@ -42,31 +42,87 @@ std::vector<LoraLayer> FillInLora(const std::vector<LinearLayer>& linear, const 
   return layers;
 }
 
+template <typename Options>
+void FillInPlace(Options& options, const Options& earlier) {
+  if (options.from.empty()) options.from = earlier.from;
+  if (!options.axis) options.axis = earlier.axis;
+  if (options.pool == Pooling::kDefault || options.pool == ResolvedPooling(earlier.pool)) options.pool = earlier.pool;
+}
+
+template <typename Options>
+const std::string& Place(const Survey& survey, Options& options, const char* option, Names& warnings) {
+  if (options.from.empty()) {
+    FeatureChoice features = FindFeatures(survey, option);
+    options.from = std::move(features.value);
+    if (options.pool == Pooling::kDefault) options.pool = features.pool;
+    if (!features.doubt.empty()) warnings.push_back(std::move(features.doubt));
+  }
+  RequireValue(survey.model().graph, options.from, Text(option, ".from"));
+  return options.from;
+}
+
+HeadInfo Describe(const HeadLayout& layout, const char* option, Names& warnings) {
+  const HeadOptions& place = layout.settings;
+  if (layout.is_axis_doubtful) {
+    warnings.push_back(Text("The ", option, " takes the ", layout.channels_first ? "second" : "last", " axis of \"",
+                            place.from, "\" for its ", layout.features, " features, but no layer shows ",
+                            "which axis holds them. Say so in ", option, ".axis: 1 or -1."));
+  }
+  const Pooling pool = layout.rank > 2 ? ResolvedPooling(place.pool) : Pooling::kNone;
+  return {place.from, pool, layout.features, layout.channels_first ? 1 : -1};
+}
+
 }  // namespace
 
 std::optional<HeadOptions> ChooseHead(const TrainingOptions& options, const AddedLayers& saved) {
   const std::optional<HeadOptions>& earlier = EarlierHead(options, saved);
-  if (!options.head || !earlier) return options.head ? options.head : earlier;
+  if (!options.head) return earlier;
   HeadOptions head = *options.head;
-  if (head.from.empty()) head.from = earlier->from;
-  if (!head.axis) head.axis = earlier->axis;
-  if (head.mask.empty()) head.mask = earlier->mask;
-  if (head.pool == Pooling::kDefault || head.pool == ResolvedPooling(earlier->pool)) head.pool = earlier->pool;
+  if (!head.class_names.empty()) head.classes = std::ssize(head.class_names);
+  if (head.type == HeadType::kSpan) {
+    head.classes = 2;
+    head.pool = Pooling::kNone;
+  }
+  if (earlier) {
+    FillInPlace(head, *earlier);
+    if (head.mask.empty()) head.mask = earlier->mask;
+    if (!head.hidden) head.hidden = earlier->hidden;
+    if (!head.dropout) head.dropout = earlier->dropout;
+    if (head.class_names.empty() && head.classes == earlier->classes) head.class_names = earlier->class_names;
+    if (head.class_names.empty() && head.classes > earlier->classes && !earlier->class_names.empty()) {
+      Fail(ErrorCode::kInvalidCheckpoint, "The saved head's classes have names, so list those and the new ones in ",
+           "head.classes: ", Quoted(earlier->class_names), ".");
+    }
+  }
+  if (head.hidden == Shape()) head.hidden.reset();
   return head;
+}
+
+std::optional<EmbeddingOptions> ChooseEmbedding(const TrainingOptions& options, const AddedLayers& saved) {
+  const std::optional<EmbeddingOptions>& earlier =
+      options.adapter && options.adapter->layers().embedding ? options.adapter->layers().embedding : saved.embedding;
+  if (!options.embedding || !earlier) return options.embedding ? options.embedding : earlier;
+  EmbeddingOptions embedding = *options.embedding;
+  FillInPlace(embedding, *earlier);
+  if (!embedding.normalize) embedding.normalize = earlier->normalize;
+  return embedding;
+}
+
+EmbeddingLayout FitEmbedding(const Survey& survey, const EmbeddingOptions& embedding, const TrainingOptions& options,
+                             ModelDescription& description) {
+  EmbeddingLayout layout =
+      LayOutEmbedding(survey, *options.registry, DescribeInputs(survey, options.inputs), embedding);
+  description.embedding = Describe(layout.features, "embedding", description.warnings);
+  return layout;
 }
 
 HeadLayout FitHead(const Survey& survey, const HeadOptions& head, const TrainingOptions& options,
                    const Weights<Tensor>& saved, ModelDescription& description) {
-  const Tensor* trained = options.adapter ? FindTensor(options.adapter->tensors(), kHeadWeight) : nullptr;
-  if (saved.added.head && saved.tensors.contains(kHeadWeight)) trained = &saved.tensors.at(kHeadWeight).value;
+  const std::string first = ParametersOfHead(head, 0)[0].name;
+  const Tensor* trained = options.adapter ? FindTensor(options.adapter->tensors(), first) : nullptr;
+  if (saved.added.head && saved.tensors.contains(first)) trained = &saved.tensors.at(first).value;
   HeadLayout layout = LayOutHead(survey, *options.registry, DescribeInputs(survey, options.inputs), head, trained);
-  const Pooling pool = layout.rank > 2 ? ResolvedPooling(head.pool) : Pooling::kNone;
-  description.head = {head.from, pool, layout.features, layout.channels_first ? 1 : -1};
-  if (layout.is_axis_doubtful) {
-    description.warnings.push_back(Text("The head takes the ", layout.channels_first ? "second" : "last", " axis of \"",
-                                        head.from, "\" for its ", layout.features, " features, but no layer shows ",
-                                        "which axis holds them. Say so in head.axis: 1 or -1."));
-  }
+  description.head = Describe(layout, "head", description.warnings);
   // Features that are one vector already are not pooled, so that setting contradicts nothing.
   if (const auto& earlier = EarlierHead(options, saved.added); earlier && layout.rank == 2)
     layout.settings.pool = earlier->pool;
@@ -100,26 +156,26 @@ std::vector<ReplacedLayer> ChooseReplaced(const onnx::Model& model, const Traini
   return MatchReplacedLayers(FindLinearLayers(model.graph), earlier, lora);
 }
 
-void FreeNamesOfHead(onnx::Model& model) {
-  if (Contains(NamesOf(model.graph.inputs), kHeadOutput)) {
-    Fail(ErrorCode::kUnsupported, "The model has an input called \"", kHeadOutput, "\", which is the head's output.");
+void FreeNames(onnx::Model& model, const AddedLayers& added) {
+  for (const std::string& name : added.Outputs()) {
+    if (!Contains(NamesOf(model.graph.inputs), name)) continue;
+    Fail(ErrorCode::kUnsupported, "The model has an input called \"", name, "\", which is the ",
+         name == kEmbeddingOutput ? "embedding" : "head", "'s output.");
   }
+  if (!added.head) return;
   onnx::NameSource names(model.graph);
   onnx::Renames renames;
-  for (const char* name : {kHeadWeight, kHeadBias}) {
-    if (names.Has(name)) renames.emplace(name, names.Take(Text("base_", name)));
+  for (const ParameterInfo& parameter : ParametersOfHead(*added.head, 0)) {
+    if (names.Has(parameter.name)) renames.emplace(parameter.name, names.Take("base_" + parameter.name));
   }
   Rename(model.graph, renames);
 }
 
-void PlaceHead(const Survey& survey, HeadOptions& head, Names& warnings) {
-  if (head.from.empty()) {
-    FeatureChoice features = FindFeatures(survey);
-    head.from = std::move(features.value);
-    if (head.pool == Pooling::kDefault) head.pool = features.pool;
-    if (!features.doubt.empty()) warnings.push_back(std::move(features.doubt));
-  }
-  RequireValue(survey.model().graph, head.from, "head.from");
+Names PlaceOnTop(const Survey& survey, AddedLayers& added, Names& warnings) {
+  Names sources;
+  if (added.head) sources.push_back(Place(survey, *added.head, "head", warnings));
+  if (added.embedding) sources.push_back(Place(survey, *added.embedding, "embedding", warnings));
+  return sources;
 }
 
 void RefuseBlockers(const onnx::Model& model, const lowering::Registry& registry, const Names& wanted) {

@@ -13,10 +13,14 @@ namespace ontrain::training {
 
 // The head that the options ask for. What they leave open comes from their adapter, or else from the `saved` layers.
 std::optional<HeadOptions> ChooseHead(const TrainingOptions& options, const AddedLayers& saved);
-// Renames what the file calls by the names of a head's parameters.
-void FreeNamesOfHead(onnx::Model& model);
-// Fills in where the head reads.
-void PlaceHead(const Survey& survey, HeadOptions& head, Names& warnings);
+// Likewise. An embedding has no weights, so the options may differ from what was saved.
+std::optional<EmbeddingOptions> ChooseEmbedding(const TrainingOptions& options, const AddedLayers& saved);
+// Renames what the file calls by the names of a head's parameters. Fails if an input has that of an added output.
+void FreeNames(onnx::Model& model, const AddedLayers& added);
+// Fills in where the head and the embedding read, and gives those values.
+Names PlaceOnTop(const Survey& survey, AddedLayers& added, Names& warnings);
+EmbeddingLayout FitEmbedding(const Survey& survey, const EmbeddingOptions& embedding, const TrainingOptions& options,
+                             ModelDescription& description);
 // That head, fitted to the model and added to the description. Fails if it contradicts the adapter's.
 HeadLayout FitHead(const Survey& survey, const HeadOptions& head, const TrainingOptions& options,
                    const Weights<Tensor>& saved, ModelDescription& description);

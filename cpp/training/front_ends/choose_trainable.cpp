@@ -153,6 +153,7 @@ TrainingSpec WithTrainable(TrainingSpec spec, const NameSet& trainable, const Na
   }
   for (TensorInfo& tensor : spec.description.tensors) tensor.trainable = trainable.contains(tensor.name);
   spec.frozen_outputs = FindFrozenOutputs(spec, scored);
+  spec.WarnOfMovingReference();
   return spec;
 }
 

@@ -36,6 +36,7 @@ std::vector<FileTensor> GivenWeights(onnx::Model& model, const GivenSetup& given
 
 Blueprint FromGivenSetup(onnx::Model model, TrainingOptions options, const HostState& saved) {
   options = CompleteOptions(std::move(options), model);
+  onnx::WidenHalves(model);
   const GivenSetup& given = *options.given;
   BlueprintBuilder builder(options);
   TrainingSpec& spec = builder.spec();
@@ -43,7 +44,7 @@ Blueprint FromGivenSetup(onnx::Model model, TrainingOptions options, const HostS
     spec.batch_norm = {.layers = NormalizationPolicy::Layers::kAll, .biased_variance = true};
   }
 
-  const Names trained = TrainedValues(model, options, std::nullopt);
+  const Names trained = builder.TrainedValues(model, {}, {});
   RefuseBlockers(model, *options.registry, trained.empty() ? NamesOf(model.graph.outputs) : trained);
   for (FileTensor& weight :
        GivenWeights(model, given, DescribeTensors(model, Survey(model), *options.registry, trained))) {

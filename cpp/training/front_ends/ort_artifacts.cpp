@@ -57,7 +57,7 @@ std::string FindMisfit(const onnx::Graph& graph, const HostState& state, const N
       continue;
     }
     among_parameters = true;
-    const Tensor& value = found->second.value;
+    const Tensor value = found->second.value.Widened();
     if (!value.has_data() && !(state.weights.nominal && shape && CoreTypeOf(input.type))) {
       return Text("the checkpoint has no values for \"", input.name, "\"");
     }
@@ -108,7 +108,7 @@ std::vector<ParameterInfo> PlaceParameters(onnx::Graph& graph, const HostState& 
   std::vector<ParameterInfo> parameters;
   for (const onnx::ValueInfo& input : graph.inputs) {
     if (!is_parameter(input) || !placed.insert(input.name).second) continue;
-    Tensor value = state.weights.tensors.at(input.name).value;
+    Tensor value = state.weights.tensors.at(input.name).value.Widened();
     const bool trainable = state.optimizer.record.trainable.contains(input.name);
     if (!value.has_data()) {
       value = Tensor::Zeros(CoreTypeOf(input.type).value_or(DataType::kFloat32), FixedShapeOf(input).value_or(Shape()));

@@ -1,15 +1,19 @@
 // The front end for a plain model, whose weights have to be found, and to which layers may be added.
+#include <algorithm>
+#include <iterator>
 #include <optional>
 #include <utility>
 
 #include "onnx/inline_functions.h"
 #include "onnx/ml_operators.h"
+#include "training/classes.h"
 #include "training/front_ends/blueprint_builder.h"
 #include "training/front_ends/checked_options.h"
 #include "training/front_ends/choose_edits.h"
 #include "training/front_ends/choose_trainable.h"
 #include "training/front_ends/parameter_groups.h"
 #include "training/lora_adapter.h"
+#include "training/model/merged_decoder.h"
 #include "training/model/unmerge.h"
 #include "training/spec/fingerprints.h"
 #include "training/spec/frozen_part.h"
@@ -75,19 +79,24 @@ Blueprint FromPlainModel(onnx::Model model, TrainingOptions options, const HostS
   TrainingSpec& spec = builder.spec();
 
   Names& warnings = spec.description.warnings;
-  std::optional<HeadOptions> head = ChooseHead(options, saved.weights.added);
+  AddedLayers top{.head = ChooseHead(options, saved.weights.added),
+                  .embedding = ChooseEmbedding(options, saved.weights.added)};
   Unmerge(model);
   if (HasMatricesInFunctions(model)) {
-    spec.hash_before_inlining = HashOf(model);
+    spec.hash_before_opening = HashOf(model);
     InlineFunctions(model);
   }
-  if (head) FreeNamesOfHead(model);
+  FreeNames(model, top);
+  if (IsMergedDecoder(model.graph)) {
+    if (!spec.hash_before_opening) spec.hash_before_opening = HashOf(model);
+    OpenMergedDecoder(model.graph);
+  }
   const Survey survey(model);
-  if (head) PlaceHead(survey, *head, warnings);
-  const Names trained = TrainedValues(model, options, head ? std::optional(head->from) : std::nullopt);
+  const Names added_outputs = top.Outputs();
+  const Names trained = builder.TrainedValues(model, PlaceOnTop(survey, top, warnings), added_outputs);
   Names wanted = NamesOf(model.graph.outputs);
   RefuseBlockers(model, registry, trained.empty() ? wanted : trained);
-  if (head) std::erase(wanted, kHeadOutput);
+  std::erase_if(wanted, [&](const std::string& name) { return Contains(added_outputs, name); });
   wanted.insert(wanted.end(), trained.begin(), trained.end());
   const NameSet needed = NeededNames(model.graph, wanted);
 
@@ -102,20 +111,25 @@ Blueprint FromPlainModel(onnx::Model model, TrainingOptions options, const HostS
                             "model without fusing them. To adapt just the rest, name it in lora.targets."));
   }
   std::vector<ParameterInfo> added = spec.edits.Parameters();
-  if (head)
-    added.insert(added.end(), {{.name = kHeadWeight, .trainable = true}, {.name = kHeadBias, .trainable = true}});
+  if (top.head) std::ranges::move(ParametersOfHead(*top.head, 0), std::back_inserter(added));
   const Trainable choice = Settled(options.trainable, spec.edits);
   const auto candidates =
       std::make_shared<TrainableCandidates>(TrainableCandidates{tensors, added, options.frozen, needed});
   for (FileTensor& tensor : candidates->tensors) tensor.data = {};
   ChooseTrainable(tensors, added, choice, options.frozen, model.graph, needed);
-  if (choice.kind == Trainable::Kind::kAll && spec.edits.empty() && !spec.is_for_predicting) {
+  if (choice.kind == Trainable::Kind::kAll && !spec.edits.has_weights() && !spec.is_for_predicting) {
     for (std::string& warning : WarningsOfFrozen(model, tensors)) warnings.push_back(std::move(warning));
   }
   AddTensors(builder, std::move(tensors), needed, saved.weights);
   builder.DropWeights(model);
   CarryOverConstants(builder, model, saved.weights);
-  if (head) spec.edits.head = FitHead(survey, *head, options, saved.weights, spec.description);
+  if (top.head) spec.edits.head = FitHead(survey, *top.head, options, saved.weights, spec.description);
+  if (top.embedding) spec.edits.embedding = FitEmbedding(survey, *top.embedding, options, spec.description);
+  // What the file says of its own classes does not hold for a new head's.
+  Classes classes = top.head ? Classes{top.head->class_names} : RecordedClasses(model);
+  classes.is_multi_label |= (options.adapter ? options.adapter->layers() : saved.weights.added).is_multi_label;
+  RecordClasses(classes, model);
+  spec.description.classes = std::move(classes.names);
   AddNewWeights(builder, options, added);
   ApplyGroups(options.optimizer.groups, candidates->tensors, spec);
 

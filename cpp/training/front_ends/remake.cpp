@@ -40,13 +40,13 @@ void Remaker::ForgetPredicates() {
 
 std::optional<Blueprint> Remaker::Remake(const TrainingSpec& spec, const HostState& own, HostState saved,
                                          bool follows_lora) const {
-  const auto is_changed = [](const auto& entry) { return entry.second.file_hash && entry.second.edited; };
-  if (std::any_of(own.weights.tensors.begin(), own.weights.tensors.end(), is_changed)) return {};
+  if (own.weights.HasChangedFileWeights()) return {};
 
   // The session keeps the kinds of added layer that it has, also those that came from an adapter or a checkpoint.
   TrainingOptions options = options_;
   AddedLayers& layers = saved.weights.added;
   if (!options.head || !layers.head) layers.head = own.weights.added.head;
+  if (!options.embedding || !layers.embedding) layers.embedding = own.weights.added.embedding;
   layers.replaced = own.weights.added.replaced;
   if (options.lora && !layers.lora.empty()) {
     if (follows_lora) options.lora->open.targets = options.lora->targets.empty();
@@ -57,7 +57,7 @@ std::optional<Blueprint> Remaker::Remake(const TrainingSpec& spec, const HostSta
   onnx::Model model = *spec.file;
   PlaceWeights(model, own.weights);
   Blueprint blueprint = FromPlainModel(std::move(model), std::move(options), saved);
-  blueprint.spec.hash_before_inlining = spec.hash_before_inlining;
+  blueprint.spec.hash_before_opening = spec.hash_before_opening;
 
   HostState& state = blueprint.state;
   for (auto& [name, tensor] : state.weights.tensors) {

@@ -7,21 +7,28 @@
 
 #include "base/error.h"
 #include "base/random.h"
+#include "graph/open_length.h"
 #include "graph/ops.h"
 #include "training/generation/sampling.h"
 #include "training/losses/logits.h"
+#include "training/losses/projection.h"
+#include "training/spec/frozen_part.h"
 
 namespace ontrain::training {
 namespace {
 
-// The plan's arguments: the position whose logits are wanted, and where the `present` outputs have the new positions.
+// The plan's arguments: the position whose logits are wanted, where the `present` outputs have the new positions, and
+// how many came before them.
 constexpr const char* kPredicting = "predicting position";
 constexpr const char* kFresh = "fresh positions";
+constexpr const char* kPast = "cached positions";
+constexpr int64_t kLengthStep = 64;
+
+using FreeSlots = KeyValueCache::FreeSlots;
 
 int64_t RoundLength(int64_t length) {
   constexpr int64_t kShortest = 16;
-  constexpr int64_t kStep = 64;
-  if (length > kStep) return RoundUp(length, kStep);
+  if (length > kLengthStep) return RoundUp(length, kLengthStep);
   return std::max(kShortest, static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(length))));
 }
 
@@ -32,12 +39,21 @@ Tensor Mask(int64_t width, int64_t start, int64_t count) {
   return mask;
 }
 
+std::set<int64_t> SizesIn(const Plan& plan) {
+  std::set<int64_t> sizes;
+  const auto add = [&](const Shape& shape) { sizes.insert(shape.begin(), shape.end()); };
+  for (const Slot& slot : plan.signature.slots) add(slot.shape);
+  for (const Tensor& constant : plan.constants) add(constant.shape());
+  for (const Instruction& instruction : plan.instructions) {
+    for (const View& view : instruction.inputs) add(view.shape);
+  }
+  return sizes;
+}
+
 // [1, classes]. Only this row is projected, where the projection can be found.
 Value LogitsAt(Value logits, Value position) {
   if (logits.size() == logits.dim(-1)) return AsMatrix(logits);
-  const std::optional<Projection> projection = Projection::Behind(logits);
-  return projection ? projection->Apply(Gather(projection->hidden(), position, 0))
-                    : Gather(AsMatrix(logits), position, 0);
+  return Projection(logits).At(position);
 }
 
 }  // namespace
@@ -47,7 +63,7 @@ Decoding::Decoding(Runner& runner, Overlays& overlays, std::vector<int64_t> prom
     : runner_(runner),
       options_(std::move(options)),
       key_(key),
-      token_input_(runner.spec().inference.inputs.Lead()),
+      token_input_(runner.spec().inference.inputs.Find(runner.spec().inference.inputs.TokensName())),
       tokens_(std::move(prompt)),
       tokens_left_(options_.max_new_tokens),
       cache_(runner.spec().inference.inputs, runner.spec().file->graph) {
@@ -67,8 +83,51 @@ Decoding::Decoding(Runner& runner, Overlays& overlays, std::vector<int64_t> prom
 
   if (options_.adapter) overlay_ = overlays.For(options_.adapter->get());
   const Names outputs = runner.spec().Predictions(overlay_ ? &*overlay_ : nullptr);
-  wanted_ = {Contains(outputs, "logits") ? "logits" : outputs[0]};
-  for (const KeyValueCache::Entry& entry : cache_.entries()) wanted_.push_back(entry.present);
+  logits_ = Contains(outputs, "logits") ? "logits" : outputs[0];
+
+  const ModelInputs& inputs = runner.spec().inference.inputs;
+  for (const auto& [name, tensor] : options_.feeds) {
+    const ModelInputs::Input* input = inputs.Find(name);
+    if (input == nullptr) continue;
+    const bool follows_tokens = has_encoder() ? name.starts_with(kOfDecoder) : input->role != InputRole::kPlain;
+    if (input == token_input_ || input->IsOfTheCache() || follows_tokens) {
+      Fail(ErrorCode::kInvalidArgument, "generate makes the input \"", name, "\" itself. Leave it out of `feeds`.");
+    }
+    if (input->batch_axis && *input->batch_axis < tensor.rank() && tensor.shape()[*input->batch_axis] != 1) {
+      Fail(ErrorCode::kInvalidArgument, "The feed \"", name, "\" has the shape ", tensor.shape(),
+           ", but generate takes one sequence at a time.");
+    }
+  }
+  if (has_encoder()) encoded_names_ = FindEncodedValues(runner.spec());
+}
+
+Names Decoding::Wanted() {
+  Names wanted = {logits_};
+  for (const KeyValueCache::Entry& entry : cache_.entries()) wanted.push_back(entry.present);
+  if (cache_.length() > 0) return wanted;
+  for (const KeyValueCache::Entry& entry : cache_.encoder_entries()) wanted.push_back(entry.present);
+  return wanted;
+}
+
+backend::Pending<Generation::Advance> Decoding::BeginEncoding() {
+  const TrainingSpec& spec = runner_.spec();
+  Pass pass{.feeds = spec.InputsIn(options_.feeds, spec.inference), .overlay = overlay_ ? &*overlay_ : nullptr};
+  return runner_.Infer(std::move(pass), encoded_names_).Then([this](Feeds values) {
+    encoded_ = std::move(values);
+    return Advance();
+  });
+}
+
+bool Decoding::has_free_slots() const {
+  return rounds_ && cache_.length() > 0 && cache_.free_slots() != FreeSlots::kNone;
+}
+
+// Enough, and a number that the model has no axis of.
+int64_t Decoding::OpenSlots() const {
+  constexpr int64_t kUnusual = 37;
+  int64_t slots = RoundUp(std::max<int64_t>(cache_.length() + 1 - kUnusual, 1), kLengthStep) + kUnusual;
+  while (sizes_.contains(slots) || sizes_.contains(slots + 1)) ++slots;
+  return slots;
 }
 
 Pass Decoding::MakePass() {
@@ -84,48 +143,65 @@ Pass Decoding::MakePass() {
     const int64_t fixed = token_input_->dims ? token_input_->dims->back().size : -1;
     if (fixed >= 0 || rounds_) width = fixed >= 0 ? std::max(fixed, length) : RoundLength(length);
     ids.resize(static_cast<size_t>(width));
-  } else if (rounds_ && past > 0 && cache_.can_have_free_slots()) {
-    width = RoundLength(length);
-    start = cache_.fills_free_slots() ? 0 : width - length;
-    cache_.SetSlots(cache_.fills_free_slots() ? width : width - fresh);
+  } else if (has_free_slots()) {
+    width = cache_.free_slots() == FreeSlots::kOpen ? OpenSlots() + fresh : RoundLength(length);
+    start = cache_.free_slots() == FreeSlots::kPadding ? width - length : 0;
+    cache_.SetSlots(cache_.free_slots() == FreeSlots::kFilled ? width : width - fresh);
   } else {
     cache_.SetSlots(past > 0 && cache_.is_windowed() ? length : past);
   }
 
-  Feeds feeds = {{token_input_->name, Tensor::FromInts({1, std::ssize(ids)}, ids)}};
+  Feeds feeds = options_.feeds;
+  feeds.push_back({token_input_->name, Tensor::FromInts({1, std::ssize(ids)}, ids)});
   const TrainingSpec& spec = runner_.spec();
   const ModelInputs& inputs = spec.inference.inputs;
-  if (const auto* mask = inputs.Find(InputRole::kMask)) feeds.push_back({mask->name, Mask(width, start, length)});
   Shape positions(static_cast<size_t>(fresh));
   std::iota(positions.begin(), positions.end(), past);
-  if (const auto* ids = inputs.Find(InputRole::kPositions); ids != nullptr && past > 0)
-    feeds.push_back({ids->name, Tensor::FromInts({1, fresh}, positions)});
+  for (const ModelInputs::Input& input : inputs.all()) {
+    if (has_encoder() && !input.IsOfTheCache() && !input.name.starts_with(kOfDecoder)) continue;
+    if (input.role == InputRole::kMask) feeds.push_back({input.name, Mask(width, start, length)});
+    if (past == 0) continue;
+    if (input.role == InputRole::kPositions) feeds.push_back({input.name, Tensor::FromInts({1, fresh}, positions)});
+    if (input.role == InputRole::kCachePositions && cache_.free_slots() == FreeSlots::kOpen)
+      feeds.push_back({input.name, Tensor::FromInts({fresh}, positions)});
+  }
   for (const KeyValueCache::Entry& entry : cache_.entries()) feeds.push_back({entry.past->name, entry.values});
+  for (const KeyValueCache::Entry& entry : cache_.encoder_entries()) {
+    if (past > 0) feeds.push_back({entry.past->name, entry.values});
+  }
 
   Pass pass{.feeds = spec.InputsIn(feeds, spec.inference),
-            .key = PlanKey("generate").Add(wanted_),
+            .key = PlanKey(has_free_slots() ? "generate with free slots" : "generate").Add(Wanted()),
             .overlay = overlay_ ? &*overlay_ : nullptr};
+  pass.feeds.insert(pass.feeds.end(), encoded_.begin(), encoded_.end());
   // A plan for just this length would only push out those that are used again.
-  pass.cached = past == 0 || (rounds_ && cache_.can_have_free_slots());
+  pass.cached = past == 0 || has_free_slots();
   for (int64_t& position : positions) position += start;
-  pass.arguments = {{kPredicting, Tensor::FromInts({1}, {fresh - 1})}, {kFresh, Tensor::FromInts({fresh}, positions)}};
+  pass.arguments = {{kPredicting, Tensor::FromInts({1}, {fresh - 1})},
+                    {kFresh, Tensor::FromInts({fresh}, positions)},
+                    {kPast, Tensor::FromInts({}, {past})}};
   return pass;
 }
 
 std::shared_ptr<const CompiledPass> Decoding::Prepare(const Pass& pass) {
   return runner_.Prepare(pass, [&](Draft& draft, CompiledPass&) {
-    const std::vector<Value> values = draft.Apply(draft.Inputs(), wanted_);
+    if (has_free_slots() && cache_.free_slots() == FreeSlots::kFilled) draft.AssumeRoomInCache();
+    if (has_free_slots() && cache_.free_slots() == FreeSlots::kOpen)
+      OpenLength(draft.Assumed(kPast, Tensor::FromInts({}, {cache_.slots()})));
+    const Names wanted = Wanted();
+    const std::vector<Value> values = draft.Apply(draft.Inputs(), wanted);
     const Value logits = values[0];
     const int64_t positions = FindTensor(pass.feeds, token_input_->name)->size();
     if (!logits.is_float() || logits.rank() != 3 || logits.dim(-1) == 0 ||
         (logits.size() != logits.dim(-1) && logits.size() != positions * logits.dim(-1))) {
       Fail(ErrorCode::kInvalidArgument, "generate needs logits [batch, sequence, vocabulary], but the output \"",
-           wanted_[0], "\" is ", NameOf(logits.type()), " ", logits.shape(), ".");
+           logits_, "\" is ", NameOf(logits.type()), " ", logits.shape(), ".");
     }
-    draft.Output(wanted_[0], LogitsAt(logits, draft.Argument(kPredicting, DataType::kInt64, {1})));
+    draft.Output(logits_, LogitsAt(logits, draft.Argument(kPredicting, DataType::kInt64, {1})));
     const Value fresh = draft.Argument(kFresh, DataType::kInt64, FindTensor(pass.arguments, kFresh)->shape());
-    for (size_t i = 0; i < cache_.entries().size(); ++i) {
-      draft.Output(wanted_[i + 1], Gather(values[i + 1], fresh, cache_.entries()[i].past->time_axis));
+    for (size_t i = 1; i < wanted.size(); ++i) {
+      const bool grows = i <= cache_.entries().size();
+      draft.Output(wanted[i], grows ? Gather(values[i], fresh, cache_.entries()[i - 1].past->time_axis) : values[i]);
     }
   });
 }
@@ -136,10 +212,16 @@ bool Decoding::StopsRounding(const Error& error) {
 
 int64_t Decoding::Accept(Feeds outputs) {
   std::vector<Tensor> fresh;
-  for (size_t i = 1; i < outputs.size(); ++i) fresh.push_back(std::move(outputs[i].tensor));
+  for (size_t i = 1; i < outputs.size(); ++i) {
+    if (i <= cache_.entries().size()) {
+      fresh.push_back(std::move(outputs[i].tensor));
+    } else {
+      cache_.encoder_entries()[i - 1 - fresh.size()].values = std::move(outputs[i].tensor);
+    }
+  }
   if (!fresh.empty()) cache_.Append(fresh, std::ssize(tokens_) - cache_.length());
   const std::span<float> logits = outputs[0].tensor.values<float>();
-  PenalizeRepetition(logits, tokens_, options_.repetition_penalty);
+  if (options_.repetition_penalty != 1) PenalizeRepetition(logits, tokens_, options_.repetition_penalty);
   const int64_t token = PickToken(logits, options_, RandomUniform(key_, tokens_.size()));
   tokens_.push_back(token);
   const std::vector<int64_t>& stops = options_.stop_tokens;
@@ -150,8 +232,10 @@ int64_t Decoding::Accept(Feeds outputs) {
 backend::Pending<Generation::Advance> Decoding::BeginRun() {
   const Pass pass = MakePass();
   backend::Job job;
-  job.Run(runner_.Bind(Prepare(pass)->plan, pass));
-  auto finish = [this, downloads = Downloads(job, wanted_)](backend::Outcome& outcome) mutable {
+  const std::shared_ptr<const CompiledPass> compiled = Prepare(pass);
+  if (cache_.length() == 0 && cache_.free_slots() == FreeSlots::kOpen) sizes_ = SizesIn(compiled->plan->plan());
+  job.Run(runner_.Bind(compiled->plan, pass));
+  auto finish = [this, downloads = Downloads(job, Wanted())](backend::Outcome& outcome) mutable {
     try {
       outcome.ThrowIfFailed();
     } catch (const Error& error) {
@@ -166,8 +250,11 @@ backend::Pending<Generation::Advance> Decoding::BeginRun() {
 backend::Pending<Generation::Advance> Decoding::BeginAdvance() {
   if (tokens_left_ == 0) return backend::Pending<Advance>([](backend::Outcome&) { return Advance{.ended = true}; });
   const int64_t revision = runner_.state().revision;
+  const bool is_stale = std::exchange(revision_, revision) != revision;
   // After a failure in picking a token, the cache is ahead.
-  if (std::exchange(revision_, revision) != revision || cache_.length() == std::ssize(tokens_)) cache_.Clear();
+  if (is_stale || cache_.length() == std::ssize(tokens_)) cache_.Clear();
+  if (is_stale) encoded_.clear();
+  if (encoded_.size() < encoded_names_.size()) return BeginEncoding();
   try {
     return BeginRun();
   } catch (const Error& error) {

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <set>
 #include <vector>
 
 #include "base/error.h"
@@ -23,10 +24,17 @@ class Decoding final : public Generation {
   backend::Pending<Advance> BeginAdvance() override;
 
  private:
+  [[nodiscard]] bool has_encoder() const { return token_input_->name == kDecoderTokens; }
+  // The next run's outputs: the logits, and then those for the cache.
+  Names Wanted();
+  backend::Pending<Advance> BeginEncoding();
+  // Whether the next run is given a cache with free slots.
+  [[nodiscard]] bool has_free_slots() const;
+  [[nodiscard]] int64_t OpenSlots() const;
   Pass MakePass();
   std::shared_ptr<const CompiledPass> Prepare(const Pass& pass);
   backend::Pending<Advance> BeginRun();
-  // Takes the logits and then the cache's new positions, and gives the next token.
+  // Takes the Wanted values, and gives the next token.
   int64_t Accept(Feeds outputs);
   // Whether this failure may be the rounding's fault. If so, lengths are exact from now on.
   bool StopsRounding(const Error& error);
@@ -36,11 +44,16 @@ class Decoding final : public Generation {
   uint64_t key_;
   std::optional<Overlay> overlay_;
   const ModelInputs::Input* token_input_;
-  Names wanted_;
+  std::string logits_;
+  // See FindEncodedValues.
+  Names encoded_names_;
+  Feeds encoded_;
 
   std::vector<int64_t> tokens_;
   int64_t tokens_left_;
   KeyValueCache cache_;
+  // The sizes of all axes in the plan for the prompt.
+  std::set<int64_t> sizes_;
   // Of the weights that filled the cache.
   int64_t revision_ = 0;
   // Until a rounded length has failed, as past the end of a model's table of positions.

@@ -46,24 +46,30 @@ void LearnFreeSizes(KeyValueCache::Entry& entry, const Shape& fresh) {
 }  // namespace
 
 KeyValueCache::KeyValueCache(const ModelInputs& inputs, const onnx::Graph& graph)
-    : fills_free_slots_(HasNode(graph, [](const onnx::Node& node) { return node.op_type == "GroupQueryAttention"; })),
-      is_windowed_(
+    : is_windowed_(
           HasNode(graph, [](const onnx::Node& node) { return IntAttribute(node, "sliding_window_cache", 0) != 0; })) {
   const Names outputs = NamesOf(graph.outputs);
   for (const ModelInputs::Input& input : inputs.all()) {
     if (input.role != ModelInputs::Role::kPast) continue;
-    entries_.push_back({&input, input.present, Tensor(input.type, PastShape(input, 1, 0))});
+    (input.IsPastOfEncoder() ? encoder_entries_ : entries_)
+        .push_back({&input, input.present, Tensor(input.type, PastShape(input, 1, 0))});
   }
   const auto lacks_output = [&](const Entry& entry) { return !Contains(outputs, entry.present); };
-  if (std::any_of(entries_.begin(), entries_.end(), lacks_output)) entries_.clear();
-  // Without position_ids, a model would count the free slots as positions.
-  can_have_free_slots_ =
-      inputs.Find(InputRole::kMask) != nullptr && (fills_free_slots_ || inputs.Find(InputRole::kPositions) != nullptr);
+  if (std::ranges::any_of(entries_, lacks_output) || std::ranges::any_of(encoder_entries_, lacks_output)) {
+    entries_.clear();
+    encoder_entries_.clear();
+  }
+  const bool has_mask = inputs.Find(kDecoderTokens) == nullptr && inputs.Find(InputRole::kMask) != nullptr;
+  if (HasNode(graph, [](const onnx::Node& node) { return node.op_type == "GroupQueryAttention"; })) {
+    free_slots_ = has_mask ? FreeSlots::kFilled : FreeSlots::kNone;
+  } else {
+    free_slots_ = has_mask && inputs.Find(InputRole::kPositions) != nullptr ? FreeSlots::kPadding : FreeSlots::kOpen;
+  }
 }
 
 void KeyValueCache::SetSlots(int64_t slots) {
   if (slots == slots_) return;
-  const auto start = [&](int64_t all) { return fills_free_slots_ ? 0 : all - length_; };
+  const auto start = [&](int64_t all) { return free_slots_ == FreeSlots::kPadding ? all - length_ : 0; };
   std::vector<Tensor> resized;
   for (const Entry& entry : entries_) {
     resized.push_back(Tensor::Zeros(entry.past->type, WithSlots(entry, slots)));
@@ -82,11 +88,12 @@ void KeyValueCache::Append(std::span<const Tensor> fresh, int64_t count) {
          " back as \"", past.name, "\". Export the model without a cache.");
   }
   SetSlots(std::max(slots_, length_ + count));
+  const bool is_padded = free_slots_ == FreeSlots::kPadding;
   for (size_t i = 0; i < entries_.size(); ++i) {
     const Tensor& values = entries_[i].values;
     const int axis = entries_[i].past->time_axis;
-    if (!fills_free_slots_) MovePositions(values, slots_ - length_, values, slots_ - length_ - count, length_, axis);
-    MovePositions(fresh[i], 0, values, fills_free_slots_ ? length_ : slots_ - count, count, axis);
+    if (is_padded) MovePositions(values, slots_ - length_, values, slots_ - length_ - count, length_, axis);
+    MovePositions(fresh[i], 0, values, is_padded ? slots_ - count : length_, count, axis);
   }
   length_ += count;
 }

@@ -14,6 +14,18 @@ namespace ontrain::training {
 // with them the plan, seldom change.
 class KeyValueCache {
  public:
+  // How the model comes to skip the slots that hold no position.
+  enum class FreeSlots : uint8_t {
+    // They come first, and its mask hides them as the padding of a batch.
+    kPadding,
+    // They come last, and GroupQueryAttention writes into the first.
+    kFilled,
+    // They come last. The model would count them as positions, so it is compiled with graph/open_length.h.
+    kOpen,
+    // GroupQueryAttention without a mask cannot have any.
+    kNone,
+  };
+
   struct Entry {
     const ModelInputs::Input* past = nullptr;
     std::string present;
@@ -24,15 +36,13 @@ class KeyValueCache {
   KeyValueCache(const ModelInputs& inputs, const onnx::Graph& graph);
 
   [[nodiscard]] const std::vector<Entry>& entries() const { return entries_; }
+  // An encoder-decoder's keys and values of the encoder's output. They come from the run that has no past.
+  [[nodiscard]] std::vector<Entry>& encoder_entries() { return encoder_entries_; }
   // The positions that it holds.
   [[nodiscard]] int64_t length() const { return length_; }
   [[nodiscard]] int64_t slots() const { return slots_; }
-  // Whether the model can be told to skip free slots.
-  [[nodiscard]] bool can_have_free_slots() const { return can_have_free_slots_; }
-  // GroupQueryAttention writes into the first free slot. Other models append, so their free slots come first, as the
-  // padding of a batch does.
-  [[nodiscard]] bool fills_free_slots() const { return fills_free_slots_; }
-  // Such a model drops old positions unless there are free slots for the new ones.
+  [[nodiscard]] FreeSlots free_slots() const { return free_slots_; }
+  // With GroupQueryAttention, the model drops old positions unless there are free slots for the new ones.
   [[nodiscard]] bool is_windowed() const { return is_windowed_; }
 
   // At least as many as its length.
@@ -43,10 +53,10 @@ class KeyValueCache {
 
  private:
   std::vector<Entry> entries_;
+  std::vector<Entry> encoder_entries_;
   int64_t length_ = 0;
   int64_t slots_ = 0;
-  bool can_have_free_slots_ = false;
-  bool fills_free_slots_ = false;
+  FreeSlots free_slots_ = FreeSlots::kNone;
   bool is_windowed_ = false;
 };
 

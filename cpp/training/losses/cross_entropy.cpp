@@ -6,31 +6,10 @@
 #include "graph/ops.h"
 #include "training/losses/logits.h"
 #include "training/losses/losses.h"
+#include "training/losses/projection.h"
 
 namespace ontrain::training {
 namespace {
-
-struct ClassScores {
-  // In the output's shape.
-  Value logits;
-  int axis = 0;
-  bool from_softmax = false;
-};
-
-ClassScores FindScores(const LossRequest& request) {
-  const LossOptions& loss = request.loss.options;
-  const int axis = ClassAxis(request);
-  // Also behind a LogSoftmax, whose results are logits too.
-  std::optional<SoftmaxLogits> softmax = loss.takes != Scores::kLogits ? BehindSoftmax(request.output) : std::nullopt;
-  if (!softmax && request.loss.takes == Scores::kProbabilities) softmax = LogitsOfProbabilities(request.output);
-  if (!softmax) return {request.output, axis, false};
-  const int normalized = softmax->axis.value_or(axis);
-  if (loss.axis && normalized != axis) {
-    Fail(ErrorCode::kInvalidArgument, "The loss's axis is ", axis, ", but the output \"", request.output_name,
-         "\" is a softmax over axis ", normalized, ".");
-  }
-  return {softmax->logits, normalized, true};
-}
 
 void AddTo(Value& total, Value part) { total = total ? total + part : part; }
 
@@ -63,8 +42,10 @@ LossGraph AddSoftLoss(Draft& draft, const LossRequest& request, const ClassScore
   Value logarithms = LogSoftmax(rows, 1);
   if (loss.per_sample && scores.from_softmax) logarithms = Clamp(logarithms, {.low = std::log(1e-20F)});
   const int64_t count = loss.per_sample && scores.logits.rank() > 1 ? scores.logits.dim(0) : rows.dim(0);
-  LossGraph term{{false, scores.logits.shape(), classes, count, rows.dim(0)},
-                 WeightedSum(target * ClassWeights(request, classes), logarithms) * -request.scale};
+  LossGraph term{{false, scores.logits.shape(), classes, count, rows.dim(0)}};
+  Value weights = SampleWeights(draft, request, term.layout);
+  if (term.layout.examples) weights = AsMatrix(MoveAxis(weights, scores.axis, -1));
+  term.sum = WeightedSum(target * weights * ClassWeights(request, classes), logarithms) * -request.scale;
   term.layout.probability_stride = Product(scores.logits.shape(), scores.axis + 1, scores.logits.rank());
   if (request.accuracy) Observe(request, rows, BestClasses(given), IsCounted(Squeeze(Slice(given, 1, 0, 1), 1)), term);
   if (request.wanted.log_loss) {
@@ -76,13 +57,15 @@ LossGraph AddSoftLoss(Draft& draft, const LossRequest& request, const ClassScore
 
 struct Labels {
   [[nodiscard]] Labels Rows(int64_t start, int64_t count) const {
-    return {Slice(classes, 0, start, count), Slice(kept, 0, start, count), class_weights, scale};
+    return {Slice(classes, 0, start, count), Slice(kept, 0, start, count), Slice(shares, 0, start, count),
+            class_weights};
   }
 
   Value classes;
   Value kept;
+  // Of each row in the loss, but for its class's weight.
+  Value shares;
   Value class_weights;
-  Value scale;
 };
 
 // Adds some rows to the term, and gives the gradient of their logits.
@@ -92,7 +75,7 @@ Value AddRows(const LossRequest& request, Value logits, const Labels& labels, Lo
     term.observations.push_back({observed::kLogLoss, SumAll(CrossEntropy(logits, labels.classes, labels.kept).loss)});
   }
   const double smoothing = request.loss.options.label_smoothing;
-  const Value shares = labels.kept * labels.scale;
+  const Value shares = labels.shares;
   const bool weighted = labels.class_weights.rank() > 0;
   const Value weights = weighted ? shares * Gather(labels.class_weights, labels.classes, 0) : shares;
   // Before the fused kernel, which can then take over the logits' memory.
@@ -109,56 +92,24 @@ Value AddRows(const LossRequest& request, Value logits, const Labels& labels, Lo
                 logits.graph().Float(0));
 }
 
-// The logits of a language model outweigh all its other activations. So they are made only for the rows that count,
-// a chunk at a time, and each chunk's gradient goes straight back to the hidden states.
-void AddInChunks(Draft& draft, const LossRequest& request, const Projection& projection, const Labels& labels,
-                 LossGraph& term) {
-  constexpr int64_t kChunkElements = int64_t{1} << 23;
-  constexpr int64_t kFewestRows = 64;
-  const int64_t count = term.layout.picked_rows;
-  const int64_t chunks = DivideRoundingUp(count, std::max(kFewestRows, kChunkElements / term.layout.classes));
-  const int64_t chunk_rows = DivideRoundingUp(count, chunks);
-  const Value hidden =
-      Gather(projection.hidden(), draft.Argument(request.arguments.rows(), DataType::kInt64, {count}), 0);
-  const Value weight = projection.weight();
-  const bool trains_weight = request.gradient && weight && draft.Trains(weight);
-  std::vector<Value> hidden_gradients;
-  Value weight_gradient;
-  for (int64_t start = 0; start < count; start += chunk_rows) {
-    const int64_t size = std::min(chunk_rows, count - start);
-    const Value chunk = Slice(hidden, 0, start, size);
-    const Value gradient = AddRows(request, projection.Apply(chunk), labels.Rows(start, size), term);
-    if (request.gradient) hidden_gradients.push_back(projection.Back(gradient));
-    if (trains_weight) AddTo(weight_gradient, MatMul(SwapAxes(chunk, 0, 1), gradient));
-  }
-  // As outputs, the gradients are computed by the forward half, so that no chunk's logits are held meanwhile.
-  const auto seed = [&](Value value, Value gradient) {
-    draft.Output("", gradient);
-    draft.Seed(value, gradient);
-  };
-  if (request.gradient) seed(hidden, Concat(hidden_gradients, 0));
-  if (trains_weight) seed(weight, weight_gradient);
-}
-
-std::optional<Projection> ProjectionToFuse(const LossRequest& request, const ClassScores& scores) {
-  if (request.picked_rows == 0 || scores.axis != scores.logits.rank() - 1) return {};
-  const std::optional<Projection> projection = Projection::Behind(scores.logits);
-  if (!projection || !projection->weight()) return projection;
-  // A weight that is computed from parameters needs the general gradient.
-  const Node& source = projection->weight().base().node();
-  return source.is_leaf() || source.constant ? projection : std::nullopt;
-}
-
 LossGraph AddIndexLoss(Draft& draft, const LossRequest& request, const ClassScores& scores, const Shape& shape) {
-  const std::optional<Projection> projection = ProjectionToFuse(request, scores);
+  const Projection projection(scores.logits);
+  const bool picks = request.picked_rows > 0 && scores.axis == scores.logits.rank() - 1 && projection.is_found();
   const int64_t classes = scores.logits.dim(scores.axis);
-  LossGraph term{{true, shape, classes, shape.empty() ? 1 : shape[0], 0, projection ? request.picked_rows : 0}, {}};
-  const Shape rows = {projection ? request.picked_rows : ElementCount(shape)};
-  const Labels labels{draft.Argument(request.arguments.labels(), DataType::kInt64, rows),
-                      draft.Argument(request.arguments.kept(), DataType::kFloat32, rows),
-                      ClassWeights(request, classes), request.scale};
-  if (projection) {
-    AddInChunks(draft, request, *projection, labels, term);
+  LossGraph term{{true, shape, classes, shape.empty() ? 1 : shape[0], 0, picks ? request.picked_rows : 0}};
+  const Shape count = {picks ? request.picked_rows : ElementCount(shape)};
+  Labels labels{.classes = draft.Argument(request.arguments.labels(), DataType::kInt64, count),
+                .kept = draft.Argument(request.arguments.kept(), DataType::kFloat32, count),
+                .class_weights = ClassWeights(request, classes)};
+  const Value rows = picks ? draft.Argument(request.arguments.rows(), DataType::kInt64, count) : Value();
+  Value weights = SampleWeights(draft, request, term.layout);
+  if (term.layout.examples) weights = Reshape(weights, {weights.size()});
+  if (term.layout.examples && picks) weights = Gather(weights, rows, 0);
+  labels.shares = labels.kept * weights * request.scale;
+  if (picks) {
+    projection.InChunks(draft, rows, request.gradient, [&](Value logits, int64_t start) {
+      return AddRows(request, logits, labels.Rows(start, logits.dim(0)), term);
+    });
     return term;
   }
   const Value logits = AsMatrix(MoveAxis(scores.logits, scores.axis, -1));
@@ -169,6 +120,21 @@ LossGraph AddIndexLoss(Draft& draft, const LossRequest& request, const ClassScor
 
 }  // namespace
 
+ClassScores FindScores(const LossRequest& request) {
+  const LossOptions& loss = request.loss.options;
+  const int axis = ClassAxis(request);
+  // Also behind a LogSoftmax, whose results are logits too.
+  std::optional<SoftmaxLogits> softmax = loss.takes != Scores::kLogits ? BehindSoftmax(request.output) : std::nullopt;
+  if (!softmax && request.loss.takes == Scores::kProbabilities) softmax = LogitsOfProbabilities(request.output);
+  if (!softmax) return {request.output, axis, false};
+  const int normalized = softmax->axis.value_or(axis);
+  if (loss.axis && normalized != axis) {
+    Fail(ErrorCode::kInvalidArgument, "The loss's axis is ", axis, ", but the output \"", request.output_name,
+         "\" is a softmax over axis ", normalized, ".");
+  }
+  return {softmax->logits, normalized, true};
+}
+
 LossGraph AddCrossEntropy(Draft& draft, const LossRequest& request) {
   const ClassScores scores = FindScores(request);
   const Shape& shape = scores.logits.shape();
@@ -177,12 +143,32 @@ LossGraph AddCrossEntropy(Draft& draft, const LossRequest& request) {
   if (request.target_shape == nullptr || EqualButForUnitAxes(*request.target_shape, index_shape)) {
     return AddIndexLoss(draft, request, scores, index_shape);
   }
-  if (request.loss.rule->targets == TargetKind::kNextTokens)
-    FailOnTargetShape(request, Text("token ids ", index_shape));
+  if (request.loss.rule->targets != TargetKind::kClasses) {
+    const bool are_tokens = request.loss.rule->targets != TargetKind::kPositions;
+    FailOnTargetShape(request, Text(are_tokens ? "token ids " : "positions ", index_shape));
+  }
   if (!EqualButForUnitAxes(*request.target_shape, shape)) {
     FailOnTargetShape(request, Text("class indices ", index_shape, " or probabilities ", shape));
   }
   return AddSoftLoss(draft, request, scores);
+}
+
+LossGraph AddDistillation(Draft& draft, const LossRequest& request) {
+  const ClassScores scores = FindScores(request);
+  const Shape& shape = scores.logits.shape();
+  if (request.target_shape != nullptr && !EqualButForUnitAxes(*request.target_shape, shape)) {
+    FailOnTargetShape(request, Text("the teacher's logits ", shape));
+  }
+  const double temperature = request.loss.options.settings.at("temperature");
+  const auto softened = [&](Value logits) { return LogSoftmax(MoveAxis(logits, scores.axis, -1) / temperature, -1); };
+  const Value student = softened(scores.logits);
+  const Value teacher = softened(draft.Argument(request.arguments.values(), DataType::kFloat32, shape));
+  LossGraph term{{.shape = LeadingShape(student), .teacher_shape = shape}};
+  const Value kept = draft.Argument(request.arguments.kept(), DataType::kFloat32, term.layout.shape);
+  const Value weights = Unsqueeze(kept * SampleWeights(draft, request, term.layout), -1);
+  term.sum = WeightedSum(Exp(teacher) * weights, teacher - student) * (request.scale * (temperature * temperature));
+  if (request.gradient) draft.Seed(term.sum, draft.graph().Float(1));
+  return term;
 }
 
 }  // namespace ontrain::training

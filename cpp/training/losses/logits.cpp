@@ -104,24 +104,7 @@ Value LogOdds(Value output) {
   return LogOf(output, false) - LogOf(output, true);
 }
 
-std::optional<Projection> Projection::Behind(Value logits) {
-  Value product = logits;
-  while (product.node().op == Op::kReshape) product = product.node().inputs[0];
-  const Node& node = product.node();
-  const bool dense =
-      node.op == Op::kMatMul && node.inputs[1].rank() == 2 && (node.inputs.size() < 3 || !node.inputs[2]);
-  const bool quantized = node.op == Op::kQuantizedMatMul && !node.As<Quantization>().transposed;
-  if ((!dense && !quantized) || product.dim(-1) != logits.dim(-1)) return {};
-  return Projection(node, AsMatrix(node.inputs[0]));
-}
-
-Value Projection::Multiply(Value x, bool transposed) const {
-  const std::vector<Value>& inputs = product_->inputs;
-  if (weight()) return MatMul(x, transposed ? SwapAxes(weight(), 0, 1) : weight());
-  Quantization format = product_->As<Quantization>();
-  format.transposed = transposed;
-  return QuantizedMatMul(x, inputs[1], inputs[2], inputs[3], format, hidden_.dim(1));
-}
+Shape LeadingShape(Value x) { return {x.shape().begin(), x.shape().end() - 1}; }
 
 Value AsMatrix(Value x) { return Reshape(x, {Product(x.shape(), 0, x.rank() - 1), x.dim(-1)}); }
 

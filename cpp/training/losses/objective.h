@@ -76,6 +76,9 @@ class Objective {
   // The feeds that it reads beside the model's inputs.
   [[nodiscard]] virtual Names TargetNames() const = 0;
 
+  // The nested feeds that it applies the model to. "" stands for the feeds themselves.
+  [[nodiscard]] virtual Names Parts() const { return {""}; }
+
   // Fails, with the reason, unless its terms can make the observations that these metrics need.
   virtual void RequireMetrics(const Names& metrics) const {
     if (!metrics.empty()) Fail(ErrorCode::kInvalidArgument, "The loss ", Describe(), " has no metrics.");

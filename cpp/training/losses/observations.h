@@ -16,6 +16,8 @@ inline constexpr const char* kLogits = "logits";
 // Scalars. The first is how many values a label can have, and the second a sum over the predictions.
 inline constexpr const char* kClasses = "classes";
 inline constexpr const char* kLogLoss = "log loss";
+// One number for each pair of answers: by how much the model prefers the chosen one.
+inline constexpr const char* kMargins = "margins";
 // Of a regression.
 inline constexpr const char* kPredictedValues = "predicted values";
 inline constexpr const char* kTrueValues = "true values";
@@ -28,6 +30,7 @@ struct WantedObservations {
   bool logits = false;
   bool log_loss = false;
   bool values = false;
+  bool margins = false;
 };
 
 // Fails on a name that is no metric.

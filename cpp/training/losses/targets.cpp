@@ -6,9 +6,35 @@
 #include <utility>
 
 #include "base/error.h"
+#include "training/spec/settings.h"
 
 namespace ontrain::training {
 namespace {
+
+// Gives each element of a layout the weight of its example.
+class ExampleWeights {
+ public:
+  ExampleWeights(const LossOptions& loss, const TargetLayout& layout, const Tensor* given)
+      : stride_(layout.example_stride) {
+    if (!layout.examples) return;
+    const Shape shape = {*layout.examples};
+    if (!given->has_data() || !EqualButForUnitAxes(given->shape(), shape)) {
+      Fail(ErrorCode::kInvalidArgument, "The sampleWeight \"", loss.sample_weight, "\" has the shape ", given->shape(),
+           ", but needs one number for each example: ", shape, ".");
+    }
+    values_ = given->ToFloats();
+    for (const float weight : values_) RequireRange("A sample weight", weight, Range::kNotNegative);
+  }
+
+  [[nodiscard]] double At(int64_t element) const {
+    return values_.empty() ? 1 : values_[element / stride_ % std::ssize(values_)];
+  }
+  [[nodiscard]] Tensor ToTensor() const { return Tensor::FromFloats({std::ssize(values_)}, values_); }
+
+ private:
+  int64_t stride_;
+  std::vector<float> values_;
+};
 
 std::vector<int64_t> ReadLabels(const LossOptions& loss, const Tensor& target) {
   if (target.type() == DataType::kFloat32) {
@@ -41,15 +67,15 @@ void ShiftLabels(const LossOptions& loss, const Shape& shape, const Tensor* mask
 }
 
 void LayOutLabels(const LossOptions& loss, const TargetLayout& layout, const std::vector<int64_t>& labels,
-                  Targets& targets) {
+                  const ExampleWeights& weights, Targets& targets) {
   const bool picks = layout.picked_rows > 0;
   const Shape shape = {picks ? layout.picked_rows : std::ssize(labels)};
   const Tensor classes = Tensor::Zeros(DataType::kInt64, shape);
   const Tensor kept = Tensor::Zeros(DataType::kFloat32, shape);
   const Tensor rows = picks ? Tensor::Zeros(DataType::kInt64, shape) : Tensor();
   for (int64_t i = 0; i < std::ssize(labels); ++i) {
-    const int64_t label = labels[i];
-    if (label == loss.ignore_index) continue;
+    const int64_t label = layout.clamps ? std::max<int64_t>(labels[i], 0) : labels[i];
+    if (label == loss.ignore_index || (layout.clamps && label >= layout.classes)) continue;
     if (label < 0 || label >= layout.classes) {
       Fail(ErrorCode::kInvalidArgument, "The target \"", loss.target, "\" has the label ", label,
            ", which is out of range: the model has ", layout.classes, " classes, 0 to ", layout.classes - 1, ", and ",
@@ -60,7 +86,7 @@ void LayOutLabels(const LossOptions& loss, const TargetLayout& layout, const std
     kept.data<float>()[row] = 1;
     if (picks) rows.data<int64_t>()[row] = i;
     ++targets.predictions;
-    targets.count += loss.class_weights.empty() ? 1 : loss.class_weights[label];
+    targets.count += weights.At(i) * (loss.class_weights.empty() ? 1 : loss.class_weights[label]);
   }
   if (loss.per_sample) targets.count = static_cast<double>(layout.count);
   targets.arguments = {{layout.arguments.labels(), classes}, {layout.arguments.kept(), kept}};
@@ -92,29 +118,64 @@ int64_t CountIgnored(const LossOptions& loss, const TargetLayout& layout, std::s
   return ignored / classes;
 }
 
-}  // namespace
+Tensor AsFloats(const Tensor& target, const Shape& shape) {
+  return target.type() == DataType::kFloat32 ? target.Reshaped(shape) : Tensor::FromFloats(shape, target.ToFloats());
+}
 
-Targets ReadTargets(const LossOptions& loss, const TargetLayout& layout, const Tensor* target, const Tensor* mask) {
-  Targets targets;
-  if (target != nullptr && !target->has_data()) {
-    Fail(ErrorCode::kInvalidArgument, "The target \"", loss.target, "\" has no data.");
-  }
-  if (target != nullptr && layout.indices) {
-    std::vector<int64_t> labels = ReadLabels(loss, *target);
-    if (layout.shifts) ShiftLabels(loss, layout.shape, mask, labels);
-    LayOutLabels(loss, layout, labels, targets);
-    return targets;
-  }
+// A teacher's predictions count where the mask, if it has their shape, keeps them.
+void LayOutTeacher(const TargetLayout& layout, const TargetFeeds& feeds, const ExampleWeights& weights,
+                   Targets& targets) {
+  const bool is_masked = feeds.mask != nullptr && feeds.mask->shape() == layout.shape;
+  std::vector<float> kept = is_masked ? feeds.mask->ToFloats() : std::vector<float>(ElementCount(layout.shape), 1);
+  for (int64_t i = 0; i < std::ssize(kept); ++i) targets.count += weights.At(i) * kept[i];
+  targets.arguments = {{layout.arguments.values(), AsFloats(*feeds.target, *layout.teacher_shape)},
+                       {layout.arguments.kept(), Tensor::FromFloats(layout.shape, kept)}};
+}
+
+// `target` may be null.
+void LayOutValues(const LossOptions& loss, const TargetLayout& layout, const Tensor* target,
+                  const ExampleWeights& weights, Targets& targets) {
   targets.count = static_cast<double>(layout.count);
   targets.predictions = layout.predictions;
-  if (target == nullptr) return targets;
-  const Tensor values = target->type() == DataType::kFloat32 ? target->Reshaped(layout.shape)
-                                                             : Tensor::FromFloats(layout.shape, target->ToFloats());
-  if (layout.probability_stride > 0) {
-    targets.predictions -= CountIgnored(loss, layout, values.values<float>());
-    if (!loss.per_sample) targets.count = static_cast<double>(targets.predictions);
+  std::span<const float> probabilities;
+  if (target != nullptr) {
+    const Tensor values = AsFloats(*target, layout.shape);
+    targets.arguments.push_back({layout.arguments.values(), values});
+    if (layout.probability_stride > 0) {
+      probabilities = values.values<float>();
+      targets.predictions -= CountIgnored(loss, layout, probabilities);
+      if (!loss.per_sample) targets.count = static_cast<double>(targets.predictions);
+    }
   }
-  targets.arguments.push_back({layout.arguments.values(), values});
+  if (!layout.examples) return;
+  double total = 0;
+  double counted = 0;
+  for (int64_t i = 0, size = ElementCount(layout.shape); i < size; ++i) {
+    if (!probabilities.empty() && probabilities[i] == kIgnoredProbability) continue;
+    total += weights.At(i);
+    counted += 1;
+  }
+  targets.count *= total / std::max(counted, 1.0);
+}
+
+}  // namespace
+
+Targets ReadTargets(const LossOptions& loss, const TargetLayout& layout, const TargetFeeds& feeds) {
+  if (feeds.target != nullptr && !feeds.target->has_data()) {
+    Fail(ErrorCode::kInvalidArgument, "The target \"", loss.target, "\" has no data.");
+  }
+  Targets targets;
+  const ExampleWeights weights(loss, layout, feeds.sample_weights);
+  if (layout.indices) {
+    std::vector<int64_t> labels = ReadLabels(loss, *feeds.target);
+    if (layout.shifts) ShiftLabels(loss, layout.shape, feeds.mask, labels);
+    LayOutLabels(loss, layout, labels, weights, targets);
+  } else if (layout.teacher_shape) {
+    LayOutTeacher(layout, feeds, weights, targets);
+  } else {
+    LayOutValues(loss, layout, feeds.target, weights, targets);
+  }
+  if (layout.examples) targets.arguments.push_back({layout.arguments.sample_weights(), weights.ToTensor()});
   return targets;
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 
 #include "base/tensor.h"
@@ -24,7 +25,11 @@ struct TargetArguments {
   // With picked rows: int64 [rows], which they are.
   [[nodiscard]] std::string rows() const { return Text("rows ", loss); }
 
-  size_t loss = 0;
+  // [examples].
+  [[nodiscard]] std::string sample_weights() const { return Text("sample weights ", loss); }
+
+  // Tells the loss, and any part of it, from all others.
+  std::string loss;
 };
 
 // What a compiled loss expects.
@@ -43,10 +48,23 @@ struct TargetLayout {
   // If the floats are probabilities, the distance between two of one prediction: of `classes`, or else one, for each.
   int64_t probability_stride = 0;
   TargetArguments arguments{};
+  // A label below 0 counts as 0, and one past the classes is ignored.
+  bool clamps = false;
+  // If the floats are a teacher's logits, their shape. `shape` is then that of the predictions.
+  std::optional<Shape> teacher_shape{};
+  // With sample weights: how many there are, and the distance between two examples in `shape`.
+  std::optional<int64_t> examples{};
+  int64_t example_stride = 1;
 };
 
-// `target` is null for a loss that the model computes. `mask` is the attention mask, if there is one.
-Targets ReadTargets(const LossOptions& loss, const TargetLayout& layout, const Tensor* target, const Tensor* mask);
+// Each is null where the loss or the batch has none.
+struct TargetFeeds {
+  const Tensor* target = nullptr;
+  const Tensor* mask = nullptr;
+  const Tensor* sample_weights = nullptr;
+};
+
+Targets ReadTargets(const LossOptions& loss, const TargetLayout& layout, const TargetFeeds& feeds);
 
 // No fewer than the labels that a causal loss counts, and rounded up so that few numbers occur.
 int64_t RowsToPick(const LossOptions& loss, const Tensor& target, const Tensor* mask);

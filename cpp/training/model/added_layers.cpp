@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <utility>
 
 #include "training/model/head.h"
 #include "training/model/inputs.h"
@@ -13,17 +14,52 @@ namespace {
 
 constexpr std::array<std::string_view, 5> kPoolings = {"default", "first", "mean", "last", "none"};
 
+// Where a head or an embedding reads. `owner` begins the keys.
+template <typename Options>
+void ReadPlace(const Properties& properties, const std::string& owner, Options& options) {
+  const std::string name = OwnText(properties, owner + ".pool").value_or("");
+  const auto pool = std::distance(kPoolings.begin(), std::find(kPoolings.begin(), kPoolings.end(), name));
+  if (pool == std::ssize(kPoolings)) FailOnProperty(owner + ".pool");
+  options.pool = static_cast<Pooling>(pool);
+  options.axis = OwnInteger(properties, owner + ".axis");
+  if (options.axis && *options.axis != 1 && *options.axis != -1) FailOnProperty(owner + ".axis");
+  options.from = OwnText(properties, owner + ".from").value_or("");
+}
+
+template <typename Options>
+void WritePlace(Properties& properties, const std::string& owner, const Options& options) {
+  SetOwn(properties, owner + ".from", options.from);
+  SetOwn(properties, owner + ".pool", std::string(kPoolings.at(static_cast<size_t>(options.pool))));
+  if (options.axis) SetOwn(properties, owner + ".axis", *options.axis);
+}
+
 std::optional<HeadOptions> ReadHead(const Properties& properties) {
   const std::optional<int64_t> classes = OwnCount(properties, "head.classes");
   if (!classes) return {};
   if (*classes == 0) FailOnProperty("head.classes");
-  const std::string name = OwnText(properties, "head.pool").value_or("");
-  const auto pool = std::distance(kPoolings.begin(), std::find(kPoolings.begin(), kPoolings.end(), name));
-  if (pool == std::ssize(kPoolings)) FailOnProperty("head.pool");
-  const std::optional<int64_t> axis = OwnInteger(properties, "head.axis");
-  if (axis && *axis != 1 && *axis != -1) FailOnProperty("head.axis");
-  return HeadOptions{*classes, OwnText(properties, "head.from").value_or(""), static_cast<Pooling>(pool), axis,
-                     OwnText(properties, "head.mask").value_or(kAttentionMask)};
+  HeadOptions head{.classes = *classes, .mask = OwnText(properties, "head.mask").value_or(kAttentionMask)};
+  ReadPlace(properties, "head", head);
+  if (const std::optional<std::string> type = OwnText(properties, "head.type")) {
+    if (type != "span") FailOnProperty("head.type");
+    head.type = HeadType::kSpan;
+  }
+  head.dropout = OwnReal(properties, "head.dropout");
+  Shape hidden;
+  while (const auto size = OwnCount(properties, Text("head.hidden.", hidden.size()))) hidden.push_back(*size);
+  if (!hidden.empty()) head.hidden = std::move(hidden);
+  Names& names = head.class_names;
+  while (auto name = OwnText(properties, Text("head.class.", names.size()))) names.push_back(std::move(*name));
+  CheckHead(head, ErrorCode::kInvalidCheckpoint);
+  return head;
+}
+
+std::optional<EmbeddingOptions> ReadEmbedding(const Properties& properties) {
+  const std::optional<int64_t> normalize = OwnInteger(properties, "embedding.normalize");
+  if (!normalize) return {};
+  EmbeddingOptions embedding{.normalize = *normalize != 0};
+  ReadPlace(properties, "embedding", embedding);
+  if (embedding.pool == Pooling::kNone) FailOnProperty("embedding.pool");
+  return embedding;
 }
 
 std::string PoolingText(Pooling pool) {
@@ -31,6 +67,37 @@ std::string PoolingText(Pooling pool) {
 }
 
 }  // namespace
+
+void CheckHead(const HeadOptions& head, ErrorCode code) {
+  constexpr size_t kMostLayers = 64;
+  const Shape hidden = head.hidden.value_or(Shape());
+  if (hidden.size() > kMostLayers || std::ranges::any_of(hidden, [](int64_t size) { return size < 1; })) {
+    Fail(code, "head.hidden must be at most ", kMostLayers, " sizes of 1 or more, but it is ", hidden, ".");
+  }
+  if (const double dropout = head.dropout.value_or(0); std::isnan(dropout) || dropout < 0 || dropout >= 1) {
+    Fail(code, "head.dropout must be at least 0 and less than 1, not ", dropout, ".");
+  }
+  const Names& names = head.class_names;
+  if (!names.empty() && head.classes != 0 && head.classes != std::ssize(names)) {
+    Fail(code, "The head has ", head.classes, " classes, but ", names.size(), " names for them.");
+  }
+  NameSet seen;
+  for (const std::string& name : names) {
+    if (!seen.insert(name).second) Fail(code, "head.classes has the name \"", name, "\" twice.");
+  }
+  if (head.type != HeadType::kSpan) return;
+  const bool pools = head.pool != Pooling::kDefault && head.pool != Pooling::kNone;
+  if (pools || !names.empty() || (head.classes != 0 && head.classes != 2)) {
+    Fail(code, "A span head scores each position as a start and as an end, so it takes no ",
+         pools ? "pool." : "classes.");
+  }
+}
+
+Names AddedLayers::Outputs() const {
+  Names outputs = head ? OutputsOfHead(*head) : Names();
+  if (embedding) outputs.emplace_back(kEmbeddingOutput);
+  return outputs;
+}
 
 void LoraSettings::Check(ErrorCode code, std::string_view prefix) const {
   constexpr int64_t kLargestRank = int64_t{1} << 16;
@@ -43,7 +110,7 @@ void LoraSettings::Check(ErrorCode code, std::string_view prefix) const {
 
 std::string AddedLayers::Describe() const {
   Properties properties;
-  WriteTo(properties);
+  AddedLayers{head, lora, replaced, embedding}.WriteTo(properties);
   std::string text;
   for (const auto& [key, value] : properties) {
     const auto* number = std::get_if<int64_t>(&value);
@@ -64,6 +131,16 @@ void AddedLayers::RequireContinues(const AddedLayers& saved, std::string_view so
       Fail(ErrorCode::kInvalidCheckpoint, "head.classes is ", head->classes, ", but the ", source, "'s \"", kHeadWeight,
            "\" was trained with ", saved.head->classes, ". A head can only gain classes.");
     }
+    const auto type = [](const HeadOptions& of) { return of.type == HeadType::kSpan ? "\"span\"" : "the default"; };
+    const auto hidden = [](const HeadOptions& of) { return Text(of.hidden.value_or(Shape())); };
+    require_same("head.type", type(*head), type(*saved.head), kHeadWeight);
+    require_same("head.hidden", hidden(*head), hidden(*saved.head), kHeadWeight);
+    const Names& names = head->class_names;
+    const auto [own, theirs] = std::ranges::mismatch(names, saved.head->class_names);
+    if (own != names.end() && theirs != saved.head->class_names.end()) {
+      Fail(ErrorCode::kInvalidCheckpoint, "head.classes[", own - names.begin(), "] is \"", *own, "\", but the ", source,
+           " was trained with \"", *theirs, "\" there. Keep its classes in their order, and add new ones at the end.");
+    }
     require_same("head.from", Quoted({head->from}), Quoted({saved.head->from}), kHeadWeight);
     if (saved.head->axis) require_same("head.axis", Text(head->axis.value_or(0)), Text(*saved.head->axis), kHeadWeight);
     require_same("head.pool", PoolingText(head->pool), PoolingText(saved.head->pool), kHeadWeight);
@@ -81,12 +158,22 @@ void AddedLayers::RequireContinues(const AddedLayers& saved, std::string_view so
 }
 
 void AddedLayers::WriteTo(Properties& properties) const {
+  if (is_multi_label) SetOwn(properties, "multi_label", int64_t{1});
   if (head) {
     SetOwn(properties, "head.classes", head->classes);
-    SetOwn(properties, "head.from", head->from);
-    SetOwn(properties, "head.pool", std::string(kPoolings.at(static_cast<size_t>(head->pool))));
-    if (head->axis) SetOwn(properties, "head.axis", *head->axis);
+    WritePlace(properties, "head", *head);
+    if (head->type == HeadType::kSpan) SetOwn(properties, "head.type", std::string("span"));
+    if (head->dropout.value_or(0) != 0) SetOwn(properties, "head.dropout", ExactText(*head->dropout));
+    for (size_t i = 0; head->hidden && i < head->hidden->size(); ++i) {
+      SetOwn(properties, Text("head.hidden.", i), (*head->hidden)[i]);
+    }
+    for (size_t i = 0; i < head->class_names.size(); ++i)
+      SetOwn(properties, Text("head.class.", i), head->class_names[i]);
     if (!head->mask.empty() && head->mask != kAttentionMask) SetOwn(properties, "head.mask", head->mask);
+  }
+  if (embedding) {
+    WritePlace(properties, "embedding", *embedding);
+    SetOwn(properties, "embedding.normalize", int64_t{embedding->normalize.value_or(true) ? 1 : 0});
   }
   for (const LoraSettings& layer : lora) {
     SetOwn(properties, "lora.rank." + layer.module, layer.rank);
@@ -99,7 +186,8 @@ void AddedLayers::WriteTo(Properties& properties) const {
 }
 
 AddedLayers AddedLayers::ReadFrom(const Properties& properties) {
-  AddedLayers added{ReadHead(properties), {}};
+  AddedLayers added{
+      ReadHead(properties), {}, {}, ReadEmbedding(properties), OwnInteger(properties, "multi_label") == 1};
   const std::string prefix = Text(kOwnPrefix, "lora.rank.");
   const std::string replaced_prefix = Text(kOwnPrefix, "replaced.bias.");
   for (const auto& [key, value] : properties) {

@@ -41,6 +41,8 @@ constexpr Pooling ResolvedPooling(Pooling pool) { return pool == Pooling::kDefau
 struct AddedLayers {
   // Equal exactly when the settings are.
   [[nodiscard]] std::string Describe() const;
+  // Those of the head, and then the embedding.
+  [[nodiscard]] Names Outputs() const;
   // Fails, naming the option, unless these layers compute with the `saved` weights what those were trained for. They
   // may be more layers, more classes or another dropout. `source` is what the error calls the weights' origin.
   void RequireContinues(const AddedLayers& saved, std::string_view source) const;
@@ -50,6 +52,12 @@ struct AddedLayers {
   std::optional<HeadOptions> head;
   std::vector<LoraSettings> lora;
   std::vector<ReplacementSettings> replaced{};
+  std::optional<EmbeddingOptions> embedding{};
+  // They were trained to score each class by itself. That changes no result, so Describe leaves it out.
+  bool is_multi_label = false;
 };
+
+// Fails with `code` on a value that is out of range, or on two that contradict one another.
+void CheckHead(const HeadOptions& head, ErrorCode code);
 
 }  // namespace ontrain::training

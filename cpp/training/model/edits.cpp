@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 #include "base/random.h"
 #include "training/model/inputs.h"
@@ -19,11 +20,29 @@ Tensor Uniform(uint64_t seed, const std::string& name, const Shape& shape, int64
   return tensor;
 }
 
+std::vector<ParameterInfo> HeadParameters(const std::optional<HeadLayout>& head) {
+  return head ? ParametersOfHead(head->settings, head->features) : std::vector<ParameterInfo>();
+}
+
+// Gives other names to the graph's values that are called as these outputs will be.
+onnx::Renames MakeRoomFor(onnx::Graph& graph, const Names& outputs) {
+  onnx::NameSource names(graph);
+  onnx::Renames renames;
+  for (const std::string& name : outputs) {
+    if (names.Has(name)) renames.emplace(name, names.Take("base_" + name));
+  }
+  std::erase_if(graph.outputs, [&](const onnx::ValueInfo& output) { return renames.contains(output.name); });
+  Rename(graph, renames);
+  return renames;
+}
+
 }  // namespace
 
 AddedLayers Edits::Settings() const {
   AddedLayers added;
+  added.is_multi_label = is_multi_label;
   if (head) added.head = head->settings;
+  if (embedding) added.embedding = embedding->settings;
   for (const LoraLayer& layer : lora) added.lora.push_back(layer.settings);
   for (const ReplacedLayer& layer : replaced) added.replaced.push_back(layer.settings);
   return added;
@@ -39,10 +58,7 @@ std::vector<ParameterInfo> Edits::Parameters() const {
     parameters.push_back({settings.weight_name(), settings.module, {base.outputs, base.inputs}, true});
     if (settings.bias) parameters.push_back({settings.bias_name(), settings.module, {base.outputs}, true});
   }
-  if (head) {
-    parameters.push_back({kHeadWeight, "head", {head->settings.classes, head->features}, true});
-    parameters.push_back({kHeadBias, "head", {head->settings.classes}, true});
-  }
+  for (ParameterInfo& parameter : HeadParameters(head)) parameters.push_back(std::move(parameter));
   return parameters;
 }
 
@@ -62,10 +78,8 @@ Feeds Edits::InitialValues(uint64_t seed) const {
     zero(settings.weight_name(), {base.outputs, base.inputs});
     if (settings.bias) zero(settings.bias_name(), {base.outputs});
   }
-  if (head) {
-    draw(kHeadWeight, {head->settings.classes, head->features}, head->features);
-    draw(kHeadBias, {head->settings.classes}, head->features);
-  }
+  const std::vector<ParameterInfo> of_head = HeadParameters(head);
+  for (size_t i = 0; i < of_head.size(); ++i) draw(of_head[i].name, of_head[i].dims, of_head[i - (i % 2)].dims[1]);
   return values;
 }
 
@@ -95,7 +109,11 @@ Feeds Edits::ValuesIn(const Feeds& adapter) const {
 void Edits::ApplyTo(onnx::Model& model, LoraForm form) const {
   ReplaceLayers(model, replaced, lora_prefix);
   AddLora(model, lora, form, lora_prefix);
-  if (head) AddHead(model, *head, head_prefix);
+  if (!head && !embedding) return;
+  const onnx::Renames renames = MakeRoomFor(model.graph, Outputs());
+  const auto source = [&](const std::string& from) { return renames.contains(from) ? renames.at(from) : from; };
+  if (embedding) AddEmbedding(model, *embedding, source(embedding->settings.from));
+  if (head) AddHead(model, *head, source(head->settings.from), head_prefix, form == LoraForm::kTraining);
 }
 
 bool IsSmallerHead(const std::string& name, const Shape& smaller, const Shape& shape) {

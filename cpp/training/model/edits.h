@@ -16,7 +16,10 @@ namespace ontrain::training {
 
 // Added layers, fitted to one model.
 struct Edits {
-  [[nodiscard]] bool empty() const { return !head && lora.empty() && replaced.empty(); }
+  [[nodiscard]] bool has_weights() const { return head || !lora.empty() || !replaced.empty(); }
+  [[nodiscard]] bool empty() const { return !has_weights() && !embedding; }
+  // The outputs that they put before the model's, of which they replace any of the same name.
+  [[nodiscard]] Names Outputs() const { return Settings().Outputs(); }
   [[nodiscard]] AddedLayers Settings() const;
   // The new parameters, without prefixes: A and B of each layer, then the weights and biases of the replaced layers and
   // of the head.
@@ -28,11 +31,14 @@ struct Edits {
   void ApplyTo(onnx::Model& model, LoraForm form) const;
 
   std::optional<HeadLayout> head;
+  std::optional<EmbeddingLayout> embedding;
   std::vector<LoraLayer> lora;
   std::vector<ReplacedLayer> replaced;
   // Keep the tensors of an adapter apart from the session's.
   std::string head_prefix;
   std::string lora_prefix;
+  // As in AddedLayers.
+  bool is_multi_label = false;
 };
 
 // Whether a tensor of a head with fewer classes can fill the leading rows of one with `shape`.

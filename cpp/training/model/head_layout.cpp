@@ -121,28 +121,32 @@ void ChooseAxis(HeadLayout& head, const Shape& shape, int64_t trained_features,
   head.is_axis_doubtful = !first && head.rank > 3;
 }
 
-void CheckPooling(const HeadLayout& head, int64_t opset) {
+void CheckPooling(const HeadLayout& head, int64_t opset, const char* option) {
   constexpr int64_t kCumSumOpset = 11;
+  if (head.settings.type == HeadType::kSpan && head.rank != 3) {
+    Fail(ErrorCode::kInvalidArgument, "A span head needs features for each position of a sequence, but \"",
+         head.settings.from, "\" has ", head.rank, " axes. Name such features in head.from.");
+  }
   if (head.settings.pool != Pooling::kFirst && head.settings.pool != Pooling::kLast) return;
   if (head.rank > 3) {
     Fail(ErrorCode::kInvalidArgument, "\"", head.settings.from, "\" is an image, which has no first or last token. ",
-         "Use head.pool \"mean\" or \"none\".");
+         "Use ", option, ".pool \"mean\"", head.settings.classes > 0 ? " or \"none\"." : ".");
   }
   if (head.masked && opset < kCumSumOpset) {
     Fail(ErrorCode::kUnsupported, "Pooling the first or last unmasked token needs opset ", kCumSumOpset,
-         ". Export the model with a newer one, or use head.pool \"mean\".");
+         ". Export the model with a newer one, or use ", option, ".pool \"mean\".");
   }
 }
 
 // Without a shape from a trial: what the file declares, or else what the layers around the value take and give.
 Probed ShapeByLayers(const onnx::Model& model, HeadLayout& head, const std::optional<FeatureLayout>& layer,
-                     const std::string& trouble) {
+                     const std::string& trouble, const char* option) {
   if (const std::optional<Probed> declared = Declared(model.graph, head.settings.from)) return *declared;
   const std::optional<Probed> output = Declared(model.graph, MainOutput(model.graph));
   head.flattens = head.settings.pool != Pooling::kNone;
   if (!layer || layer->count == 0 || (!head.flattens && !output)) {
     Fail(
-        ErrorCode::kUnsupported, "The head needs the shape of \"", head.settings.from,
+        ErrorCode::kUnsupported, "The ", option, " needs the shape of \"", head.settings.from,
         "\", which the model neither declares nor gives at trial input sizes. Export it with fixed image sizes, or run "
         "ONNX's shape inference on it. The last trial said: ",
         trouble);
@@ -153,9 +157,12 @@ Probed ShapeByLayers(const onnx::Model& model, HeadLayout& head, const std::opti
 }  // namespace
 
 HeadLayout LayOutHead(const Survey& survey, const lowering::Registry& registry, const ModelInputs& inputs,
-                      HeadOptions options, const Tensor* trained) {
+                      HeadOptions options, const Tensor* trained, const char* option) {
   const onnx::Model& model = survey.model();
-  if (options.mask.empty()) options.mask = inputs.MaskName();
+  if (options.mask.empty()) {
+    const bool is_decoded = NeededNames(model.graph, {options.from}).contains(kDecoderTokens);
+    options.mask = is_decoded ? kDecoderMask : inputs.MaskName();
+  }
   HeadLayout head{.settings = std::move(options), .batch_symbol = inputs.BatchDimension().symbol};
   const std::string& from = head.settings.from;
   const std::optional<FeatureLayout> reader = LayoutForReader(survey, from);
@@ -164,7 +171,7 @@ HeadLayout LayOutHead(const Survey& survey, const lowering::Registry& registry, 
 
   std::string trouble;
   const std::optional<Probed> tried = FindShape(model, registry, inputs, head.settings, FirstChannels(survey), trouble);
-  const Probed probed = tried ? *tried : ShapeByLayers(model, head, layer, trouble);
+  const Probed probed = tried ? *tried : ShapeByLayers(model, head, layer, trouble, option);
   const Shape& shape = probed.shape;
   head.rank = static_cast<int>(shape.size());
   if (head.rank > 2)
@@ -177,8 +184,9 @@ HeadLayout LayOutHead(const Survey& survey, const lowering::Registry& registry, 
   }
   if (!probed.is_float) head.quantization = QuantizationOf(survey, from);
   if ((!probed.is_float && head.quantization.empty()) || head.features < 1) {
-    Fail(ErrorCode::kInvalidArgument, "The head cannot read \"", from,
-         "\", which is not a float tensor with a batch axis and a known number of features. Name one in head.from.");
+    Fail(ErrorCode::kInvalidArgument, "The ", option, " cannot read \"", from,
+         "\", which is not a float tensor with a batch axis and a known number of features. Name one in ", option,
+         ".from.");
   }
 
   if (head.rank == 3) {
@@ -190,9 +198,17 @@ HeadLayout LayOutHead(const Survey& survey, const lowering::Registry& registry, 
   }
   // Saved heads name only a mask that matters.
   if (!head.masked && inputs.Find(kAttentionMask) == nullptr) head.settings.mask = kAttentionMask;
-  CheckPooling(head, model.OpsetVersion().value_or(0));
-  ByteCount(DataType::kFloat32, {head.settings.classes, head.features});
+  CheckPooling(head, model.OpsetVersion().value_or(0), option);
+  for (const ParameterInfo& parameter : ParametersOfHead(head.settings, head.features)) {
+    ByteCount(DataType::kFloat32, parameter.dims);
+  }
   return head;
+}
+
+EmbeddingLayout LayOutEmbedding(const Survey& survey, const lowering::Registry& registry, const ModelInputs& inputs,
+                                const EmbeddingOptions& options) {
+  const HeadOptions place{.from = options.from, .pool = options.pool, .axis = options.axis};
+  return {options, LayOutHead(survey, registry, inputs, place, nullptr, "embedding")};
 }
 
 }  // namespace ontrain::training

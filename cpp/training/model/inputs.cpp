@@ -99,6 +99,11 @@ std::optional<Tensor> Fill(const Input& input, const Sequences& sequences) {
       return Filled(input, single, sequences.past > 0 ? 1 : 0);
     case Role::kLogitsToKeep:
       return Filled(input, single, 0);
+    case Role::kCachePositions: {
+      Shape positions = Iota(sequences.length);
+      for (int64_t& position : positions) position += sequences.past;
+      return Tensor::FromInts({sequences.length}, positions, input.type);
+    }
     case Role::kPlain:
       break;
   }
@@ -166,6 +171,11 @@ const Input* ModelInputs::Lead() const {
   return found != inputs_.end() ? &*found : nullptr;
 }
 
+std::string ModelInputs::TokensName() const {
+  if (Find(kDecoderTokens) != nullptr) return kDecoderTokens;
+  return Lead() != nullptr ? Lead()->name : "";
+}
+
 onnx::Dimension ModelInputs::BatchDimension() const {
   const Input* lead = Lead();
   return lead != nullptr && lead->dims && lead->batch_axis ? (*lead->dims)[*lead->batch_axis] : onnx::Dimension();
@@ -186,8 +196,10 @@ std::vector<std::optional<Tensor>> ModelInputs::Bind(const Feeds& feeds, const N
       for (const Input& other : inputs_) {
         if (other.role != Role::kPast && !other.has_default) known.push_back(other.name);
       }
-      Fail(ErrorCode::kInvalidArgument, "The model has no input \"", name, "\". Its inputs are ", Quoted(known),
-           not_inputs.empty() ? "" : ", and targets go in ", not_inputs.empty() ? "" : Quoted({not_inputs[0]}), ".");
+      Names others = not_inputs;
+      std::erase_if(others, [&](const std::string& other) { return Find(other) != nullptr; });
+      Fail(ErrorCode::kInvalidArgument, "The model has no input \"", name, "\". Its inputs are ", Quoted(known), ".",
+           others.empty() ? "" : Text(" A loss's feeds go beside them, as ", Quoted(others), "."));
     }
     std::optional<Tensor>& slot = bound[static_cast<size_t>(input - inputs_.data())];
     if (slot) Fail(ErrorCode::kInvalidArgument, "The input \"", name, "\" is given twice.");
@@ -200,22 +212,30 @@ std::vector<std::optional<Tensor>> ModelInputs::Bind(const Feeds& feeds, const N
 Feeds ModelInputs::Complete(const Feeds& feeds, const Names& not_inputs) const {
   std::vector<std::optional<Tensor>> bound = Bind(feeds, not_inputs);
   const Input* lead = Lead();
-  const Tensor* tokens = lead != nullptr ? FindTensor(feeds, lead->name) : nullptr;
-  const bool fills = tokens != nullptr && tokens->rank() >= 2 && lead->batch_axis == 0;
-  Sequences sequences;
-  if (fills) sequences = {tokens->shape()[0], tokens->shape()[1], 0, tokens->has_data(), FindTensor(feeds, MaskName())};
-  for (size_t i = 0; i < inputs_.size(); ++i) {
+  const auto sequences_of = [&](std::string_view tokens_name, std::string_view mask_name) -> std::optional<Sequences> {
+    const Tensor* tokens = FindTensor(feeds, tokens_name);
+    if (tokens == nullptr || tokens->rank() < 2 || Find(tokens_name)->batch_axis != 0) return {};
+    return Sequences{tokens->shape()[0], tokens->shape()[1], 0, tokens->has_data(), FindTensor(feeds, mask_name)};
+  };
+  const bool has_decoder = Find(kDecoderTokens) != nullptr;
+  std::optional<Sequences> of_lead = lead != nullptr ? sequences_of(lead->name, MaskName()) : std::nullopt;
+  std::optional<Sequences> of_decoder = has_decoder ? sequences_of(kDecoderTokens, kDecoderMask) : std::nullopt;
+  std::optional<Sequences>& continued = has_decoder ? of_decoder : of_lead;
+  for (size_t i = 0; continued && continued->past == 0 && i < inputs_.size(); ++i) {
     const std::optional<Tensor>& past = bound[i];
-    if (past && inputs_[i].role == Role::kPast && sequences.past == 0)
-      sequences.past = past->shape()[inputs_[i].time_axis];
+    if (past && inputs_[i].role == Role::kPast && !inputs_[i].IsPastOfEncoder())
+      continued->past = past->shape()[inputs_[i].time_axis];
   }
 
   Feeds complete;
   for (size_t i = 0; i < inputs_.size(); ++i) {
+    const Input& input = inputs_[i];
+    const bool is_of_decoder = has_decoder && (input.IsOfTheCache() || input.name.starts_with(kOfDecoder));
+    const std::optional<Sequences>& sequences = is_of_decoder ? of_decoder : of_lead;
     std::optional<Tensor>& feed = bound[i];
-    if (fills && feed && lead->name == "input_ids") CheckFollowsTokens(inputs_[i], *feed, sequences);
-    if (fills && !feed) feed = Fill(inputs_[i], sequences);
-    if (feed) complete.push_back({inputs_[i].name, std::move(*feed)});
+    if (sequences && feed && !is_of_decoder && lead->name == "input_ids") CheckFollowsTokens(input, *feed, *sequences);
+    if (sequences && !feed) feed = Fill(input, *sequences);
+    if (feed) complete.push_back({input.name, std::move(*feed)});
   }
   return complete;
 }

@@ -14,6 +14,11 @@
 namespace ontrain::training {
 
 inline constexpr const char* kAttentionMask = "attention_mask";
+// In an encoder-decoder, the names of the decoder's own inputs begin so.
+inline constexpr const char* kOfDecoder = "decoder_";
+inline constexpr const char* kDecoderTokens = "decoder_input_ids";
+inline constexpr const char* kDecoderMask = "decoder_attention_mask";
+inline constexpr const char* kUseCacheBranch = "use_cache_branch";
 
 // Null if there is none.
 const Tensor* FindTensor(const Feeds& feeds, std::string_view name);
@@ -28,7 +33,12 @@ class ModelInputs {
   struct Input {
     // Callers need not know of these.
     [[nodiscard]] bool IsOfTheCache() const {
-      return role == Role::kPast || role == Role::kCacheSwitch || role == Role::kLogitsToKeep;
+      return role == Role::kPast || role == Role::kCacheSwitch || role == Role::kLogitsToKeep ||
+             role == Role::kCachePositions;
+    }
+    // It holds the keys or values of the encoder's output, which stay the same from token to token.
+    [[nodiscard]] bool IsPastOfEncoder() const {
+      return role == Role::kPast && name.find(".encoder.") != std::string::npos;
     }
 
     std::string name;
@@ -66,6 +76,12 @@ class ModelInputs {
   [[nodiscard]] const Names& cache_outputs() const { return cache_outputs_; }
   // The input that the others go with, such as input_ids; null if there is none.
   [[nodiscard]] const Input* Lead() const;
+  // The input that has the tokens which the model continues: the decoder's, or else the lead. May be empty.
+  [[nodiscard]] std::string TokensName() const;
+  // The feed that hides some of those tokens, as MaskName.
+  [[nodiscard]] std::string TokensMaskName() const {
+    return Find(kDecoderTokens) != nullptr ? kDecoderMask : MaskName();
+  }
   // As the lead input declares it.
   [[nodiscard]] onnx::Dimension BatchDimension() const;
   [[nodiscard]] std::optional<int64_t> FixedBatchSize() const;

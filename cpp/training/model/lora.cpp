@@ -31,12 +31,6 @@ bool Overlaps(const std::vector<LoraLayer>& chosen, const LinearLayer& layer) {
          chosen.back().columns.end() > layer.columns.start;
 }
 
-std::string AddDropout(onnx::NodeWriter& writer, const std::string& x, float ratio) {
-  constexpr int64_t kRatioInputOpset = 12;
-  if (writer.opset() >= kRatioInputOpset) return writer.Add("Dropout", {x, writer.Float(ratio)});
-  return writer.Add("Dropout", {x}, {Attribute::Float("ratio", ratio)});
-}
-
 // Makes a FusedGemm a Gemm, and gives the attributes of its activation.
 std::vector<Attribute> Unfuse(onnx::Node& node) {
   constexpr std::string_view kPrefix = "activation_";
@@ -94,8 +88,7 @@ struct BranchWriter {
     const bool fed = form == LoraForm::kInputs;
     const auto matrix = [&](const std::string& name) { return fed ? name : writer.Transpose(prefix + name, {1, 0}); };
     std::string x = casts ? writer.Cast(linear.input, StoredType::kFloat32) : linear.input;
-    if (form == LoraForm::kTraining && settings.dropout > 0)
-      x = AddDropout(writer, x, static_cast<float>(settings.dropout));
+    if (form == LoraForm::kTraining) x = writer.Dropout(x, static_cast<float>(settings.dropout));
     x = writer.Add("MatMul", {x, matrix(settings.a_name())});
     if (linear.input_transposed) TransposeInputLike(product, nodes.back());
     // Scaled where it is narrowest.

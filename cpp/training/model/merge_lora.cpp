@@ -57,7 +57,7 @@ void MergeLora(onnx::Model& model, const std::vector<LoraLayer>& layers, const F
   onnx::NameSource names(model.graph);
   for (const std::span<const LoraLayer> run : ByMatrix(layers)) {
     const LoraLayer& layer = run[0];
-    const Tensor& stored = index.Constant(layer.base.weight)->Values();
+    const Tensor stored = index.Constant(layer.base.weight)->Values();
     const std::vector<onnx::Reader> consumers = lowering::ConsumersOf(layer.base.weight, index);
     std::vector<LinearNode> products;
     for (const onnx::Reader& reader : consumers) {

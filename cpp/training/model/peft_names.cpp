@@ -37,6 +37,7 @@ bool IsBiased(const LinearNode& linear, const onnx::GraphIndex& index) {
 
 // The old classifier, if the head computes just what that would with the head's weights.
 std::string ReplacedModule(const HeadLayout& head, const std::vector<LinearLayer>& layers, const onnx::Graph& graph) {
+  if (head.settings.hidden || head.settings.type != HeadType::kClasses) return "";
   if (head.rank != 2 && (head.rank != 3 || head.settings.pool != Pooling::kNone)) return "";
   for (const LinearLayer& layer : layers) {
     const LinearNode& linear = layer.node;

@@ -22,7 +22,7 @@ double EpsilonOf(const OptimizerSpec& optimizer) {
 // the bias correction and decays the weights after the update, and "uncorrected" leaves the correction out.
 template <bool kDecoupled>
 std::vector<double> CoefficientsOfAdam(const OptimizerSpec& adam, const UpdateSettings& update) {
-  const auto [rate, weight_decay, step] = update;
+  const auto [rate, weight_decay, step, by_rows] = update;
   const double beta1 = adam["beta1"];
   const double beta2 = adam["beta2"];
   const bool late = adam["lateDecay"] != 0;
@@ -31,14 +31,9 @@ std::vector<double> CoefficientsOfAdam(const OptimizerSpec& adam, const UpdateSe
   const double second_correction = corrects ? std::sqrt(1 - std::pow(beta2, static_cast<double>(step))) : 1;
   const bool shrinks = kDecoupled || late;
   const double kept = shrinks ? 1 - (rate * weight_decay) : 1;
-  return {beta1,
-          1 - beta1,
-          beta2,
-          1 - beta2,
-          kept,
-          rate * second_correction / first_correction * (late ? kept : 1),
-          EpsilonOf(adam) * (late ? 1 : second_correction),
-          shrinks ? 0 : weight_decay};
+  return {beta1, 1 - beta1, beta2, 1 - beta2, kept, rate * second_correction / first_correction * (late ? kept : 1),
+          // torch.optim.SparseAdam, too, adds it before the correction.
+          EpsilonOf(adam) * (late || by_rows ? 1 : second_correction), shrinks ? 0 : weight_decay};
 }
 
 template <bool kDecoupled>
@@ -131,10 +126,16 @@ std::span<const OptimizerRule> OptimizerRules() {
   return rules;
 }
 
-std::vector<double> OptimizerSpec::CoefficientsOf(const std::string& parameter, double rate, int64_t step) const {
+double OptimizerSpec::WeightDecayOf(const std::string& parameter) const {
   const auto found = overrides.find(parameter);
-  const Override own = found != overrides.end() ? found->second : Override();
-  return rule->coefficients(*this, {rate * own.rate_scale.value_or(1), own.weight_decay.value_or(weight_decay), step});
+  return found != overrides.end() ? found->second.weight_decay.value_or(weight_decay) : weight_decay;
+}
+
+std::vector<double> OptimizerSpec::CoefficientsOf(const std::string& parameter, double rate, int64_t step,
+                                                  bool by_rows) const {
+  const auto found = overrides.find(parameter);
+  const double scale = found != overrides.end() ? found->second.rate_scale.value_or(1) : 1;
+  return rule->coefficients(*this, {rate * scale, WeightDecayOf(parameter), step, by_rows});
 }
 
 std::string OptimizerSpec::Describe() const {
@@ -149,6 +150,8 @@ std::string OptimizerSpec::Describe() const {
     if (setting.range == Range::kFlag && value != 0) text += Text(" ", setting.name);
   }
   if (ema) add("ema", *ema);
+  if (sparse) text += " sparse";
+  if (proximal != 0) add("proximal", proximal);
   // Every parameter's settings would be too long to read.
   Hasher groups;
   for (const auto& [name, own] : overrides) {

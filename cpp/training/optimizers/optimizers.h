@@ -30,6 +30,8 @@ struct UpdateSettings {
   double weight_decay = 0;
   // The first has 1.
   int64_t step = 1;
+  // Only the rows that were looked up change.
+  bool by_rows = false;
 };
 
 // One kind of optimizer.
@@ -58,7 +60,17 @@ struct OptimizerSpec {
 
   [[nodiscard]] double operator[](const char* setting) const { return settings.at(setting); }
   [[nodiscard]] MomentLayout moments() const { return rule->moments(*this); }
-  [[nodiscard]] std::vector<double> CoefficientsOf(const std::string& parameter, double rate, int64_t step) const;
+  // The tensors of a parameter's size that it keeps: the moments, the average and the anchor.
+  [[nodiscard]] int64_t copies() const {
+    return static_cast<int64_t>(moments().count) + (ema ? 1 : 0) + (proximal != 0 ? 1 : 0);
+  }
+  [[nodiscard]] double WeightDecayOf(const std::string& parameter) const;
+  // Whether an update leaves a weight as it is if its gradient is zero.
+  [[nodiscard]] bool NeedsGradientToMove(const std::string& parameter) const {
+    return moments().count == 0 && WeightDecayOf(parameter) == 0 && proximal == 0;
+  }
+  [[nodiscard]] std::vector<double> CoefficientsOf(const std::string& parameter, double rate, int64_t step,
+                                                   bool by_rows) const;
   // Equal exactly when the settings are. Saved runs hold this text.
   [[nodiscard]] std::string Describe() const;
 
@@ -69,6 +81,8 @@ struct OptimizerSpec {
   std::optional<double> max_grad_norm;
   SettingValues settings;
   std::optional<double> ema;
+  bool sparse = false;
+  double proximal = 0;
   // What the groups say of each parameter that they match.
   std::map<std::string, Override> overrides{};
 };

@@ -63,7 +63,7 @@ Hasher HashWith(const onnx::Model& model, const ByName<WeightSpec>& weights) {
 }
 
 std::string DigestOf(const onnx::Model& model, const TrainingSpec& spec) {
-  Digest digest(spec.hash_before_inlining ? *spec.hash_before_inlining : HashWith(model, spec.weights));
+  Digest digest(spec.hash_before_opening ? *spec.hash_before_opening : HashWith(model, spec.weights));
   digest.AddAll(spec.edits.Settings().Describe());
   return digest.ToText();
 }

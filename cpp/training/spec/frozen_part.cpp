@@ -7,6 +7,7 @@
 
 #include "lowering/traits.h"
 #include "onnx/graph_index.h"
+#include "training/description/survey.h"
 
 namespace ontrain::training {
 namespace {
@@ -52,6 +53,25 @@ bool HoldsMostLayers(const NameSet& part, const NameSet& whole, const ByName<Wei
   return inside >= outside;
 }
 
+// The values that are computed from feeds and `fixed` weights and are not `varying`, but that a varying one needs.
+Names LastValuesBefore(const onnx::Graph& graph, const onnx::GraphIndex& index, const NameSet& varying, Names fixed,
+                       const NameSet& needed) {
+  const NameSet weighted = lowering::Downstream(graph, index, std::move(fixed));
+  const NameSet fed = lowering::Downstream(graph, index, NamesOf(FedInputs(graph)));
+  const auto varies_with = [&](const onnx::Reader& reader) {
+    const onnx::Node& node = graph.nodes[reader.position];
+    return !ReadsOnlyShape(reader) && MakesAnyOf(node, varying) && MakesAnyOf(node, needed);
+  };
+  Names values;
+  for (const onnx::Node& node : graph.nodes) {
+    for (const std::string& name : node.outputs) {
+      if (!fed.contains(name) || !weighted.contains(name) || varying.contains(name)) continue;
+      if (std::ranges::any_of(index.Readers(name), varies_with)) values.push_back(name);
+    }
+  }
+  return values;
+}
+
 }  // namespace
 
 Names FindFrozenOutputs(const TrainingSpec& spec, const Names& scored) {
@@ -64,21 +84,21 @@ Names FindFrozenOutputs(const TrainingSpec& spec, const Names& scored) {
 
   const NameSet needed = NeededNames(graph, scored);
   const NameSet varying = lowering::Downstream(graph, index, std::move(changing));
-  const NameSet weighted = lowering::Downstream(graph, index, std::move(fixed));
-  const NameSet fed = lowering::Downstream(graph, index, NamesOf(FedInputs(graph)));
-  const auto trains_on = [&](const onnx::Reader& reader) {
-    const onnx::Node& node = graph.nodes[reader.position];
-    return !ReadsOnlyShape(reader) && MakesAnyOf(node, varying) && MakesAnyOf(node, needed);
-  };
-  Names outputs;
-  for (const onnx::Node& node : graph.nodes) {
-    for (const std::string& name : node.outputs) {
-      if (!fed.contains(name) || !weighted.contains(name) || varying.contains(name)) continue;
-      const std::vector<onnx::Reader>& readers = index.Readers(name);
-      if (std::any_of(readers.begin(), readers.end(), trains_on)) outputs.push_back(name);
-    }
-  }
+  const Names outputs = LastValuesBefore(graph, index, varying, std::move(fixed), needed);
   return HoldsMostLayers(NeededNames(graph, outputs), needed, spec.weights) ? outputs : Names();
+}
+
+Names FindEncodedValues(const TrainingSpec& spec) {
+  const onnx::Graph& graph = spec.file->graph;
+  const onnx::GraphIndex index(graph);
+  Names of_decoder;
+  for (const ModelInputs::Input& input : spec.inference.inputs.all()) {
+    if (input.IsOfTheCache() || input.name.starts_with(kOfDecoder)) of_decoder.push_back(input.name);
+  }
+  Names weights;
+  for (const auto& [name, weight] : spec.weights) weights.push_back(name);
+  const NameSet varying = lowering::Downstream(graph, index, std::move(of_decoder), /*by_shape=*/true);
+  return LastValuesBefore(graph, index, varying, std::move(weights), NeededNames(graph, {MainOutput(graph)}));
 }
 
 Feeds TakeFrozenFeeds(Feeds& feeds) {

@@ -15,6 +15,10 @@ inline constexpr std::string_view kFrozenPrefix = "ontrain.frozen:";
 // random. None unless at least half of the model's layers lie before them.
 Names FindFrozenOutputs(const TrainingSpec& spec, const Names& scored);
 
+// Likewise for generating with an encoder-decoder: the last values that depend on the encoder's inputs, but not on the
+// decoder's. They are the same for every token.
+Names FindEncodedValues(const TrainingSpec& spec);
+
 // Removes the feeds with that prefix, and gives them under their values' names.
 Feeds TakeFrozenFeeds(Feeds& feeds);
 

@@ -21,6 +21,7 @@ class Overlays {
   // Worked out when an adapter first needs them.
   std::optional<std::vector<LinearLayer>> linear_layers_;
   std::optional<HeadLayout> adapter_head_;
+  std::optional<EmbeddingLayout> adapter_embedding_;
 };
 
 }  // namespace ontrain::training

@@ -1,5 +1,7 @@
 #include "training/spec/training_spec.h"
 
+#include <algorithm>
+
 #include "onnx/graph_tools.h"
 #include "training/spec/frozen_part.h"
 
@@ -18,11 +20,22 @@ Feeds TrainingSpec::InputsIn(const Feeds& feeds, const ModelForm& form) const {
 Names TrainingSpec::Predictions(const Overlay* overlay) const {
   if (overlay == nullptr) return inference.predictions;
   Names outputs = NamesOf(file->graph.outputs);
-  if (overlay->edits.head) {
-    std::erase(outputs, kHeadOutput);
-    outputs.insert(outputs.begin(), kHeadOutput);
-  }
+  const Names added = overlay->edits.Outputs();
+  std::erase_if(outputs, [&](const std::string& name) { return Contains(added, name); });
+  outputs.insert(outputs.begin(), added.begin(), added.end());
   return UsualOutputs(outputs, inference.inputs, inference.own_losses);
+}
+
+void TrainingSpec::WarnOfMovingReference() {
+  constexpr const char* kWarning =
+      "The loss's reference is the model without any LoRA, so it moves with the other weights that train. To keep it "
+      "fixed, train `lora` alone.";
+  const auto moves = [](const ParameterInfo& parameter) {
+    return parameter.trainable && parameter.name.find(".lora_") == std::string::npos;
+  };
+  if (has_reference && std::ranges::any_of(parameters, moves) && !Contains(description.warnings, kWarning)) {
+    description.warnings.emplace_back(kWarning);
+  }
 }
 
 Names UsualOutputs(const Names& outputs, const ModelInputs& inputs, const Names& losses) {

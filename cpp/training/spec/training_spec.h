@@ -11,6 +11,7 @@
 #include "formats/hash.h"
 #include "formats/onnx.h"
 #include "lowering/registry.h"
+#include "training/classes.h"
 #include "training/description.h"
 #include "training/model/edits.h"
 #include "training/model/inputs.h"
@@ -76,11 +77,13 @@ struct TrainingSpec {
   [[nodiscard]] Feeds InputsIn(const Feeds& feeds, const ModelForm& form) const;
   // Those of inference, with an overlay or, for null, with the session's own layers.
   [[nodiscard]] Names Predictions(const Overlay* overlay) const;
+  // Adds a warning to the description, if more than LoRA trains beside a reference.
+  void WarnOfMovingReference();
 
   // The model for inference without its added layers, and those layers.
   std::shared_ptr<const onnx::Model> file;
-  // If its functions had to be inlined for their weights to train. Saved runs know a model by how it was before.
-  std::optional<Hasher> hash_before_inlining;
+  // If its functions had to be inlined, or its merged decoder opened. Saved runs know a model by how it was before.
+  std::optional<Hasher> hash_before_opening;
   Edits edits;
   ModelForm training;
   ModelForm inference;
@@ -88,6 +91,7 @@ struct TrainingSpec {
 
   // What the front end has decided, for callers to see.
   ModelDescription description;
+  Classifier classifier;
 
   ByName<WeightSpec> weights;
   // Those of them that callers see, in flat-buffer order.
@@ -95,11 +99,14 @@ struct TrainingSpec {
 
   // Null if there is no loss.
   std::shared_ptr<const Objective> objective;
+  // The loss also runs the model without its LoRA.
+  bool has_reference = false;
   OptimizerSpec optimizer;
   NormalizationPolicy batch_norm;
   bool dropout = true;
   // It trades time for memory, and changes no result.
   bool recompute = false;
+  bool recompute_if_needed = true;
   // The caller gave no loss, and left the optimizer as it is by default.
   bool is_for_predicting = false;
 

@@ -16,6 +16,7 @@ constexpr int64_t kFormat = 1;
 constexpr const char* kOptimizerGroup = "group0";
 constexpr const char* kBestGroup = "ontrain.best";
 constexpr const char* kAverageGroup = "ontrain.average";
+constexpr const char* kAnchorGroup = "ontrain.anchor";
 // Of one parameter. A file with more is damaged.
 constexpr size_t kMostMoments = 8;
 
@@ -117,6 +118,8 @@ void ReadGroup(const OptimizerGroup& group, const Properties& run_properties, Ho
       state.progress.best[entry.parameter] = values[0];
     } else if (group.name == kAverageGroup) {
       found->second.average = values[0];
+    } else if (group.name == kAnchorGroup) {
+      found->second.anchor = values[0];
     } else {
       state.optimizer.moments[entry.parameter] = {
           std::move(values), OwnCount(run_properties, "steps." + entry.parameter).value_or(group.step)};
@@ -149,8 +152,10 @@ Checkpoint ToCheckpoint(const HostState& state, const SaveOptions& options) {
   if (weights.complete) SetOwn(file.properties, "format", kFormat);
   weights.added.WriteTo(file.properties);
   ByName<Tensor> averages;
+  ByName<Tensor> anchors;
   for (const auto& [name, tensor] : weights.tensors) {
     if (tensor.average.has_data()) averages[name] = tensor.average;
+    if (tensor.anchor.has_data()) anchors[name] = tensor.anchor;
     const bool trainable = state.optimizer.record.trainable.contains(name);
     const bool has_best = options.include_optimizer_state && state.progress.best.contains(name);
     const bool dispensable = !options.include_frozen && !trainable && !has_best && !averages.contains(name);
@@ -164,6 +169,7 @@ Checkpoint ToCheckpoint(const HostState& state, const SaveOptions& options) {
     WriteRun(state.optimizer.record, state.progress, file.properties);
     file.optimizer_groups.push_back(WriteMoments(state, file.properties));
     WriteCopies(kBestGroup, state.progress.best, file);
+    WriteCopies(kAnchorGroup, anchors, file);
   }
   // Also without the optimizer's state, since predictions depend on them.
   WriteCopies(kAverageGroup, averages, file);
@@ -184,7 +190,7 @@ HostState FromCheckpoint(Checkpoint checkpoint) {
   if (!checkpoint.sealed) checkpoint.properties.clear();
   ReadRun(checkpoint.properties, state.optimizer.record, state.progress);
   for (const OptimizerGroup& group : checkpoint.optimizer_groups) {
-    const bool is_ours = group.name == kBestGroup || group.name == kAverageGroup;
+    const bool is_ours = group.name == kBestGroup || group.name == kAverageGroup || group.name == kAnchorGroup;
     if (group.name == kOptimizerGroup || (is_ours && checkpoint.sealed)) {
       ReadGroup(group, checkpoint.properties, state);
     }

@@ -26,7 +26,9 @@ void TakeValue(const std::string& name, StateTensor<Tensor>& own, const StateTen
     if (HashTensor(saved.value) == own.file_hash) return;
     FailOnTensor(name, "is quantized, and its values here are not the saved ones");
   }
-  const Tensor& value = saved.value;
+  if (IsHalf(own.value.type()) && HashTensor(saved.value) == own.file_hash) return;
+  own.value = own.value.Widened();
+  const Tensor value = saved.value.Widened();
   if (value.type() == own.value.type() && IsSmallerHead(name, value.shape(), own.value.shape())) {
     own.value = WithLeadingRows(own.value, value);
   } else if (value.type() == own.value.type() && value.shape() == own.value.shape()) {
@@ -51,6 +53,7 @@ void TakeWeights(Weights<Tensor>& own, const Weights<Tensor>& saved) {
     if (found == saved.tensors.end() || saved.nominal) continue;
     TakeValue(name, tensor, found->second);
     tensor.average = tensor.value.has_data() ? found->second.average : Tensor();
+    tensor.anchor = found->second.anchor.shape() == tensor.value.shape() ? found->second.anchor : Tensor();
   }
   own.nominal = own.nominal && saved.nominal;
 }

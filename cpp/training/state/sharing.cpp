@@ -53,7 +53,7 @@ HostState DeepCopy(HostState state) {
 void CopySharedWeights(Weights<Tensor>& own, const Weights<Tensor>& saved) {
   for (auto& [name, tensor] : own.tensors) {
     const bool replaced = saved.tensors.contains(name) && saved.tensors.at(name).value.has_data();
-    if (!replaced && tensor.value.shares_data()) tensor.value = tensor.value.Clone();
+    if (!replaced && !IsHalf(tensor.value.type()) && tensor.value.shares_data()) tensor.value = tensor.value.Clone();
   }
 }
 
@@ -96,6 +96,7 @@ backend::Pending<void> ChangeTrainable(TrainingState& state, const Names& traina
   backend::Job job;
   ByName<backend::Handle> best = state.progress.best;
   for (const std::string& name : trainable) {
+    state.Widen(name);
     if (best.empty() || best.contains(name)) continue;
     const backend::Handle& value = state.weights.tensors.at(name).value;
     job.Copy(value, best[name] = state.backend->Allocate(value->type(), value->shape()));
@@ -105,7 +106,7 @@ backend::Pending<void> ChangeTrainable(TrainingState& state, const Names& traina
     outcome.ThrowIfFailed();
     state.progress.best = std::move(best);
     for (auto& [name, tensor] : state.weights.tensors) {
-      if (!names.contains(name)) tensor.average = nullptr;
+      if (!names.contains(name)) tensor.average = tensor.anchor = nullptr;
     }
     std::erase_if(state.optimizer.moments, [&](const auto& entry) { return !names.contains(entry.first); });
     state.optimizer.current().trainable = std::move(names);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <functional>
 #include <optional>
@@ -31,10 +32,19 @@ struct StateTensor {
   bool edited = true;
   // The moving average of `value`, if the optimizer keeps one. Setting `value` ends it.
   T average{};
+  // What the proximal term pulls `value` towards: itself, before the first update with that term since it was set.
+  // It is never written again.
+  T anchor{};
 };
 
 template <typename T>
 struct Weights {
+  // Whether any tensor of the model's file has been trained or set.
+  [[nodiscard]] bool HasChangedFileWeights() const {
+    return std::ranges::any_of(tensors,
+                               [](const auto& entry) { return entry.second.file_hash && entry.second.edited; });
+  }
+
   ByName<StateTensor<T>> tensors;
   AddedLayers added;
   // Every weight of the model is named, as in our checkpoints. ONNX Runtime's may have only some.

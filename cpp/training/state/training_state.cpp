@@ -1,5 +1,6 @@
 #include "training/state/training_state.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "base/error.h"
@@ -23,6 +24,7 @@ State<To> Converted(const State<From>& from, Parts parts, FunctionRef<To(const F
   for (const auto& [name, tensor] : from.weights.tensors) {
     to.weights.tensors[name] = {convert(tensor.value), tensor.statistic, tensor.required,
                                 tensor.file_hash,      tensor.edited,    convert(tensor.average)};
+    if (parts == Parts::kAll) to.weights.tensors[name].anchor = convert(tensor.anchor);
   }
   if (parts == Parts::kWeights) return to;
   for (const auto& [name, moments] : from.optimizer.moments) {
@@ -45,6 +47,8 @@ void TrainingState::Place(const HostState& state, std::shared_ptr<backend::Backe
   State::operator=(Converted<Handle, Tensor>(
       state, Parts::kAll, [&](const Tensor & tensor) { return tensor.has_data() ? target->Adopt(tensor) : nullptr; }));
   backend = std::move(target);
+  halves = std::ranges::count_if(
+      weights.tensors, [](const auto& entry) { return entry.second.value && IsHalf(entry.second.value->type()); });
 }
 
 backend::Pending<HostState> TrainingState::Download(Parts parts) const {
@@ -97,6 +101,27 @@ const Handle& TrainingState::WeightOf(const std::string& name, bool averaged) co
   return averaged && tensor.average ? tensor.average : tensor.value;
 }
 
+void TrainingState::Widen(const std::string& name) {
+  Handle& value = weights.tensors.at(name).value;
+  if (!IsHalf(value->type())) return;
+  value = backend->Adopt(DownloadCopy(*backend, value).Finish());
+  --halves;
+}
+
+void TrainingState::RequireFits(const std::string& name, const Tensor& value) const {
+  const backend::DeviceTensor& own = *weights.tensors.at(name).value;
+  if (value.has_data() && value.type() == own.type() && value.shape() == own.shape()) return;
+  Fail(ErrorCode::kInvalidArgument, "The parameter \"", name, "\" is ", NameOf(own.type()), " ", own.shape(),
+       ", but the new value is ", NameOf(value.type()), " ", value.shape(), ".");
+}
+
+void TrainingState::SetWeight(const std::string& name, std::span<const std::byte> bytes) {
+  StateTensor<Handle>& tensor = weights.tensors.at(name);
+  backend->Upload(bytes, *tensor.value);
+  tensor.edited = true;
+  tensor.average = tensor.anchor = nullptr;
+}
+
 std::vector<std::shared_ptr<const TrainingSpec>> TrainingState::Users() const {
   std::vector<std::shared_ptr<const TrainingSpec>> alive;
   for (const std::weak_ptr<const TrainingSpec>& user : users) {
@@ -105,7 +130,10 @@ std::vector<std::shared_ptr<const TrainingSpec>> TrainingState::Users() const {
   return alive;
 }
 
-Tensor Owned(Tensor downloaded) { return downloaded.shares_data() ? downloaded.Clone() : std::move(downloaded); }
+Tensor Owned(Tensor downloaded) {
+  if (IsHalf(downloaded.type())) return downloaded.Widened();
+  return downloaded.shares_data() ? downloaded.Clone() : std::move(downloaded);
+}
 
 backend::Pending<Tensor> DownloadCopy(backend::Backend& backend, Handle tensor) {
   backend::Job job;

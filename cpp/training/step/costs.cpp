@@ -40,14 +40,13 @@ CompiledPass CompileStep(Runner& runner, const Feeds& feeds) {
 }
 
 // A state whose parameters are copies, and which has no moments.
-TrainingState ScratchState(const TrainingState& state, const ByName<backend::Handle>& gradients, backend::Job& job) {
+TrainingState ScratchState(const TrainingState& state, const ByName<StoredGradient>& gradients, backend::Job& job) {
   TrainingState scratch;
   scratch.backend = state.backend;
   scratch.optimizer.record.rate = state.optimizer.current().rate;
   for (const auto& [name, gradient] : gradients) {
-    const backend::Handle copy = scratch.weights.tensors[name].value =
-        state.backend->Allocate(gradient->type(), gradient->shape());
-    job.Copy(state.weights.tensors.at(name).value, copy);
+    const backend::Handle& value = state.weights.tensors.at(name).value;
+    job.Copy(value, scratch.weights.tensors[name].value = state.backend->Allocate(value->type(), value->shape()));
   }
   return scratch;
 }
@@ -70,12 +69,9 @@ MemoryEstimate EstimateMemory(Runner& runner, const Feeds& placeholders) {
   const CompiledPass step = CompileStep(runner, feeds);
 
   MemoryEstimate estimate{.parameter_bytes = WeightBytes(*runner.spec().file, runner.state())};
-  const OptimizerSpec& optimizer = runner.spec().optimizer;
-  const int64_t copies = 1 + static_cast<int64_t>(optimizer.moments().count) + (optimizer.ema ? 1 : 0);
+  estimate.optimizer_bytes = GradientBytes(runner.spec(), step.plan->plan(), runner.spec().optimizer.copies());
   for (const Slot& slot : step.plan->plan().signature.slots) {
-    const int64_t bytes = ByteCount(slot.type, slot.shape);
-    if (slot.role == Slot::Role::kFeed) estimate.activation_bytes += bytes;
-    if (slot.role == Slot::Role::kGradient && slot.in_backward) estimate.optimizer_bytes += copies * bytes;
+    if (slot.role == Slot::Role::kFeed) estimate.activation_bytes += ByteCount(slot.type, slot.shape);
   }
   estimate.activation_bytes += std::max(step.plan->arena_bytes(), step.update ? step.update->arena_bytes() : 0);
   estimate.total_bytes = estimate.parameter_bytes + estimate.optimizer_bytes + estimate.activation_bytes;
@@ -108,13 +104,13 @@ backend::Pending<std::vector<KernelTiming>> Profile(Trainer& trainer, const Feed
   GradientStore gradients;
   const auto add_pass = [&] {
     job.Run(run);
-    Accumulation accumulation(gradients, *runner.state().backend);
+    Accumulation accumulation(gradients, runner);
     accumulation.AddBackward(job, run);
     return accumulation.reached();
   };
 
   // The first round touches the memory, which a steady step does not pay for.
-  const ByName<backend::Handle> reached = add_pass();
+  const ByName<StoredGradient> reached = add_pass();
   TrainingState scratch = ScratchState(runner.state(), reached, job);
   const Update update(runner, scratch, reached, job);
   update.AddTo(job);

@@ -5,6 +5,7 @@
 
 #include "backend/host.h"
 #include "base/error.h"
+#include "base/random.h"
 #include "compiler/recognize.h"
 #include "graph/ops.h"
 #include "onnx/graph_tools.h"
@@ -41,12 +42,17 @@ std::string DescribeShapes(const ModelInputs& declared, const lowering::Bindings
 
 }  // namespace
 
-Draft::Draft(const TrainingSpec& spec, const Pass& pass)
+Draft::Draft(const TrainingSpec& spec, const Weights<backend::Handle>& stored, const Pass& pass)
     : PlanBuilder(backend::EvaluateOnHost), spec_(spec), form_(spec.form(pass.training)), probed_(pass.probed) {
-  for (const auto& [name, tensor] : pass.feeds) feeds_.emplace(name, Feed(name, tensor));
+  for (const auto& [name, tensor] : pass.feeds) {
+    feeds_.emplace(name, Feed(name, tensor));
+    is_estimate_ = is_estimate_ || !tensor.has_data();
+  }
   for (const auto& [name, weight] : spec.weights) {
     if (weight.quantized) continue;
-    const Value value = weights_[name] = Input({Slot::Role::kWeight, name, DataType::kFloat32, weight.dims});
+    const backend::Handle& tensor = stored.tensors.at(name).value;
+    const DataType type = tensor && IsHalf(tensor->type()) ? tensor->type() : DataType::kFloat32;
+    const Value value = weights_[name] = Widen(Input({Slot::Role::kWeight, name, type, weight.dims}));
     if (pass.training && weight.trainable) trainable_.insert(value.id());
   }
   if (pass.overlay != nullptr) {
@@ -77,20 +83,65 @@ lowering::Bindings Draft::Inputs(std::string_view prefix) const {
   return inputs;
 }
 
-std::vector<Value> Draft::Apply(const lowering::Bindings& inputs, const Names& wanted, uint64_t stream) {
-  for (const std::string& name : wanted) RequireValue(model().graph, name, "The list of outputs");
-  RequireInputs(model(), form_.inputs, inputs, wanted);
-  lowering::Bindings bindings = inputs;
-  bindings.insert(weights_.begin(), weights_.end());
-  options_.dropout_stream = stream;
+std::vector<Value> Draft::ApplyModel(const onnx::Model& model, const lowering::Bindings& inputs,
+                                     lowering::Bindings weights, const Names& wanted,
+                                     const lowering::Options& options) {
+  for (const std::string& name : wanted) RequireValue(model.graph, name, "The list of outputs");
+  RequireInputs(model, form_.inputs, inputs, wanted);
+  for (const auto& [name, value] : inputs) weights[name] = value;
   try {
-    lowering::Lowered lowered = lowering::Lower(graph(), model(), bindings, wanted, options_);
+    lowering::Lowered lowered = lowering::Lower(graph(), model, weights, wanted, options);
     measured_.insert(measured_.end(), lowered.batch_statistics.begin(), lowered.batch_statistics.end());
     return std::move(lowered.values);
   } catch (const Error& error) {
     if (error.code() != ErrorCode::kInvalidArgument) throw;
     Fail(error.code(), error.what(), DescribeShapes(form_.inputs, inputs));
   }
+}
+
+std::vector<Value> Draft::Apply(const lowering::Bindings& inputs, const Names& wanted, uint64_t stream) {
+  options_.dropout_stream = stream;
+  return ApplyModel(model(), inputs, weights_, wanted, options_);
+}
+
+std::vector<Value> Draft::ApplyReference(const lowering::Bindings& inputs, const Names& wanted) {
+  onnx::Model reference = *spec_.file;
+  Edits{.head = spec_.edits.head, .embedding = spec_.edits.embedding}.ApplyTo(reference, LoraForm::kInference);
+  const auto detached = [](lowering::Bindings values) {
+    for (auto& [name, value] : values) value = Detach(value);
+    return values;
+  };
+  lowering::Options options = options_;
+  options.training = false;
+  options.dropout_key = {};
+  options.uses_batch_statistics = nullptr;
+  return ApplyModel(reference, detached(inputs), detached(weights_), wanted, options);
+}
+
+std::vector<Value> Draft::Lower(const onnx::Model& other, const lowering::Bindings& bindings, const Names& wanted) {
+  lowering::Options options = options_;
+  options.dropout_stream = MixKey(0, "not the model");
+  options.positions_input.clear();
+  return lowering::Lower(graph(), other, bindings, wanted, options).values;
+}
+
+int64_t Draft::BatchSize(const lowering::Bindings& inputs) const {
+  const ModelInputs::Input* lead = form_.inputs.Lead();
+  const auto found = lead != nullptr ? inputs.find(lead->name) : inputs.end();
+  const int axis = lead != nullptr ? lead->batch_axis.value_or(0) : 0;
+  return found != inputs.end() && found->second.rank() > axis ? found->second.dim(axis) : 1;
+}
+
+bool Draft::DependsOnTrainable(Value value) const {
+  std::unordered_set<int> seen;
+  for (std::vector<Value> pending = {value}; !pending.empty();) {
+    const Value next = pending.back();
+    pending.pop_back();
+    if (!next || !next.is_float() || next.node().op == Op::kDetach || !seen.insert(next.id()).second) continue;
+    if (trainable_.contains(next.id())) return true;
+    pending.insert(pending.end(), next.node().inputs.begin(), next.node().inputs.end());
+  }
+  return false;
 }
 
 // Moves the staged copy of each running average towards what this pass measures, unless any of that is not finite.
@@ -123,7 +174,7 @@ void Draft::StageStatistics() {
   for (const auto& [name, average] : averages) Store(average.before, Select(finite, average.after, average.before));
 }
 
-Plan Draft::Finish(std::vector<Op> lacked_primitives) {
+Plan Draft::Finish(std::vector<Op> lacked_primitives, bool recompute) {
   if (!probed_) StageStatistics();
   for (const ParameterInfo& parameter : spec_.parameters) {
     const Value weight = weights_.at(parameter.name);
@@ -131,10 +182,11 @@ Plan Draft::Finish(std::vector<Op> lacked_primitives) {
     if (probed_) {
       OutputGradient(parameter.name, weight);
     } else {
-      Accumulate(parameter.name, weight);
+      const ByRows usual = spec_.optimizer.NeedsGradientToMove(parameter.name) ? ByRows::kIfFew : ByRows::kNever;
+      Accumulate(parameter.name, weight, spec_.optimizer.sparse ? ByRows::kAlways : usual);
     }
   }
-  return Compile({.recompute = spec_.recompute, .decomposed = std::move(lacked_primitives), .probed = probed_});
+  return Compile({.recompute = recompute, .decomposed = std::move(lacked_primitives), .probed = probed_});
 }
 
 }  // namespace ontrain::training

@@ -6,9 +6,16 @@
 #include <string>
 
 #include "backend/job.h"
+#include "training/step/row_gradient.h"
 #include "training/step/runner.h"
 
 namespace ontrain::training {
+
+// The sum of its two parts, either of which may be absent.
+struct StoredGradient {
+  backend::Handle dense;
+  RowGradient<backend::Handle> sparse;
+};
 
 // The gradients that a session's backward passes have added up. Each is allocated when a pass first reaches it.
 class GradientStore {
@@ -21,7 +28,9 @@ class GradientStore {
   // Fails if a backward pass stopped halfway through them.
   void RequireWhole() const;
   // Only the parameters that a gradient has reached.
-  [[nodiscard]] const ByName<backend::Handle>& reached() const { return reached_; }
+  [[nodiscard]] const ByName<StoredGradient>& reached() const { return reached_; }
+  // A copy on the host of one of those, as a whole tensor of this shape.
+  backend::Pending<Tensor> Download(backend::Backend& backend, const std::string& name, const Shape& shape) const;
 
   // The batch to run again if the gradients prove not to be finite. Only one is held.
   struct Suspect {
@@ -38,7 +47,7 @@ class GradientStore {
   friend class Accumulation;
 
   ByName<backend::Handle> buffers_;
-  ByName<backend::Handle> reached_;
+  ByName<StoredGradient> reached_;
   std::optional<Suspect> suspect_;
   bool resets_ = true;
   bool incomplete_ = false;
@@ -54,12 +63,12 @@ class Accumulation {
     kDiscard,
   };
 
-  Accumulation(GradientStore& store, backend::Backend& backend);
+  Accumulation(GradientStore& store, Runner& runner);
 
-  // Adds the backward half of `run`, whose forward half is the job's latest.
-  void AddBackward(backend::Job& job, Run run);
+  // Adds the backward half of `run`, whose forward half is the job's latest, and downloads some of its outputs.
+  Downloads AddBackward(backend::Job& job, Run run, const Names& outputs = {}, std::string_view prefix = "");
   // As they will be after the passes so far.
-  [[nodiscard]] const ByName<backend::Handle>& reached() const { return reached_; }
+  [[nodiscard]] const ByName<StoredGradient>& reached() const { return reached_; }
   // Fails if those will be incomplete.
   void RequireWhole() const;
 
@@ -67,9 +76,11 @@ class Accumulation {
   void Finish(const backend::Outcome& outcome, OnFailure on_failure);
 
  private:
+  void AddRows(backend::Job& job, const std::string& name, RowGradient<backend::Handle> added);
+
   GradientStore* store_;
-  backend::Backend* backend_;
-  ByName<backend::Handle> reached_;
+  Runner* runner_;
+  ByName<StoredGradient> reached_;
   // The index of the first command that writes a gradient.
   std::optional<size_t> first_write_;
 };

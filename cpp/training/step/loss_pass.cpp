@@ -27,9 +27,10 @@ Value Checked(Value loss, Value requires_finite) {
 
 void AddObjective(const TrainingSpec& spec, const ObjectiveRequest& request, Draft& draft, CompiledPass& compiled) {
   const Value requires_finite = draft.Argument(kRequiresFinite, DataType::kBool, {});
+  Value correct;
   for (LossTerm& term : spec.objective->Build(spec, request, draft)) {
     draft.Output(TermName(compiled.terms.size()), request.training ? Checked(term.sum, requires_finite) : term.sum);
-    if (term.correct) draft.Output(kCorrect, term.correct);
+    if (term.correct) correct = correct ? correct + term.correct : term.correct;
     term.record.has_accuracy = static_cast<bool>(term.correct);
     for (const auto& [name, value] : term.observations) {
       draft.Output(ObservationName(compiled.terms.size(), term.record.observed.size()), value);
@@ -37,6 +38,7 @@ void AddObjective(const TrainingSpec& spec, const ObjectiveRequest& request, Dra
     }
     compiled.terms.push_back(std::move(term.record));
   }
+  if (correct) draft.Output(kCorrect, correct);
 }
 
 // A session with nothing to train may still measure its loss.
@@ -45,7 +47,7 @@ void RequireGradient(const CompiledPass& compiled) {
   const auto is_gradient = [](const Slot& slot) { return slot.role == Slot::Role::kGradient; };
   if (compiled.update || std::none_of(slots.begin(), slots.end(), is_gradient)) return;
   Fail(ErrorCode::kInvalidArgument, "No gradient reaches a trainable parameter from ", compiled.terms[0].subject,
-       ", so nothing would be learned. Choose another `output` for the loss, or other `trainable` parameters.");
+       ", so nothing would be learned. Have the loss score another output, or choose other `trainable` parameters.");
 }
 
 }  // namespace
@@ -118,7 +120,8 @@ EvaluationSums LossPass::EmptySums() const {
     const LossTerm::Record& term = compiled_->terms[i];
     sums.losses.push_back({.count = targets_[i].count, .weight = term.weight, .mean = term.mean});
     for (const std::string& name : term.observed) sums.observations.push_back({name, {}});
-    if (term.has_accuracy && !std::exchange(sums.has_accuracy, true)) sums.counted = targets_[i].predictions;
+    sums.has_accuracy = sums.has_accuracy || term.has_accuracy;
+    if (term.has_accuracy) sums.counted += targets_[i].predictions;
   }
   return sums;
 }

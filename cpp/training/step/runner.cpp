@@ -4,34 +4,60 @@
 
 #include "base/error.h"
 #include "base/random.h"
-#include "training/step/update_plan.h"
+#include "training/step/row_gradient.h"
 
 namespace ontrain::training {
 
 std::shared_ptr<const CompiledPass> Runner::Prepare(const Pass& pass, FunctionRef<void(Draft&, CompiledPass&)> build) {
   PlanKey key = pass.key;
-  key.Add(pass.training ? "training" : "inference");
+  key.Add(pass.training ? "training" : "inference").Add(Shape{state_.halves});
   if (pass.probed) key.Add("probed");
   if (pass.overlay != nullptr) key.Add(pass.overlay->edits.head_prefix).Add(pass.overlay->edits.Settings().Describe());
   if (std::shared_ptr<const CompiledPass> known = passes_.Find(key, pass.feeds)) return known;
 
   const auto compiled = std::make_shared<CompiledPass>();
-  Draft draft(spec_, pass);
-  build(draft, *compiled);
-  compiled->plan = state_.backend->Prepare(draft.Finish(state_.backend->LackedPrimitives()));
-  if (const Names reached = ReachedParameters(compiled->plan->plan()); !reached.empty())
-    compiled->update = PrepareUpdate(reached);
-  if (pass.cached) passes_.Insert(std::move(key), compiled, pass.feeds, draft.ConsultedFeeds());
+  Names consulted_feeds;
+  const auto compile = [&](bool recompute) {
+    Draft draft(spec_, state_.weights, pass);
+    build(draft, *compiled = {});
+    compiled->plan = state_.backend->Prepare(draft.Finish(state_.backend->LackedPrimitives(), recompute));
+    consulted_feeds = draft.ConsultedFeeds();
+  };
+  compile(spec_.recompute);
+  if (pass.training && !spec_.recompute && spec_.recompute_if_needed && !Fits(*compiled->plan)) compile(true);
+  if (std::vector<GradientForm> reached = GradientsOf(compiled->plan->plan()); !reached.empty())
+    compiled->update = PrepareUpdate({spec_.optimizer, std::move(reached), spec_.optimizer.proximal != 0});
+  if (pass.cached) passes_.Insert(std::move(key), compiled, pass.feeds, consulted_feeds);
   return compiled;
 }
 
-std::shared_ptr<backend::PreparedPlan> Runner::PrepareUpdate(const Names& parameters) {
-  PlanKey key = PlanKey().Add(parameters);
+bool Runner::Fits(const backend::PreparedPlan& step) const {
+  // The first step also allocates the gradients and, unless a checkpoint has brought them, the moments.
+  const int64_t copies = state_.optimizer.moments.empty() ? spec_.optimizer.copies() : 0;
+  const int64_t pending = has_trained_ ? 0 : GradientBytes(spec_, step.plan(), copies);
+  return step.arena_bytes() <= state_.backend->RoomFor(arena_.get(), pending);
+}
+
+std::shared_ptr<backend::PreparedPlan> Runner::PrepareOnce(PlanKey key, FunctionRef<Plan()> compile) {
   std::shared_ptr<backend::PreparedPlan> plan = updates_.Find(key);
-  if (plan) return plan;
-  plan = state_.backend->Prepare(CompileUpdate(spec_, parameters, state_.backend->LackedPrimitives()));
-  updates_.Insert(std::move(key), plan);
+  if (!plan) updates_.Insert(std::move(key), plan = state_.backend->Prepare(compile()));
   return plan;
+}
+
+std::shared_ptr<backend::PreparedPlan> Runner::PrepareUpdate(const UpdateForm& form) {
+  PlanKey key(form.proximal ? "proximal update" : "update");
+  Shape sizes;
+  for (const auto& [parameter, dense, rows] : form.gradients) {
+    key.Add(parameter);
+    sizes.insert(sizes.end(), {dense ? 1 : 0, rows.value_or(-1)});
+  }
+  return PrepareOnce(key.Add(sizes), [&] { return CompileUpdate(spec_, form, state_.backend->LackedPrimitives()); });
+}
+
+std::shared_ptr<backend::PreparedPlan> Runner::PrepareRowSum(const Shape& table, int64_t first_count,
+                                                             int64_t second_count) {
+  return PrepareOnce(PlanKey("row sum").Add(table).Add(Shape{first_count, second_count}),
+                     [&] { return CompileRowSum(table, first_count, second_count); });
 }
 
 Run Runner::Bind(const std::shared_ptr<backend::PreparedPlan>& plan, const Pass& pass) {
@@ -41,6 +67,7 @@ Run Runner::Bind(const std::shared_ptr<backend::PreparedPlan>& plan, const Pass&
   backend::Backend& backend = *state_.backend;
   if (!arena_) arena_ = backend.NewArena();
   ++arena_uses_;
+  has_trained_ = has_trained_ || plan->plan().backward_begin < plan->plan().instructions.size();
   Run run{plan,
           std::vector<backend::Handle>(plan->plan().signature.slots.size()),
           arena_,
@@ -90,6 +117,7 @@ backend::Pending<Feeds> Runner::Infer(Pass pass, const Names& wanted) {
 
 void Runner::ReleaseArena() {
   arena_ = nullptr;
+  has_trained_ = false;
   ++arena_uses_;
 }
 
@@ -112,12 +140,15 @@ Feeds Downloads::Take(backend::Outcome& outcome) {
   return std::move(tensors_);
 }
 
-Names ReachedParameters(const Plan& plan) {
-  Names names;
-  for (const Slot& slot : plan.signature.slots) {
-    if (slot.role == Slot::Role::kGradient && slot.in_backward) names.push_back(slot.name);
+int64_t GradientBytes(const TrainingSpec& spec, const Plan& plan, int64_t copies) {
+  int64_t bytes = 0;
+  for (const auto& [parameter, dense, rows] : GradientsOf(plan)) {
+    Shape shape = spec.weights.at(parameter).dims;
+    bytes += copies * ByteCount(DataType::kFloat32, shape);
+    if (rows) shape[0] = *rows;
+    bytes += ByteCount(DataType::kFloat32, shape);
   }
-  return names;
+  return bytes;
 }
 
 void ForEachSlot(Run& run, Slot::Role role, FunctionRef<void(const Slot&, backend::Handle&)> visit) {

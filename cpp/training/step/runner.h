@@ -14,6 +14,7 @@
 #include "training/state/training_state.h"
 #include "training/step/draft.h"
 #include "training/step/pass.h"
+#include "training/step/update_plan.h"
 
 namespace ontrain::training {
 
@@ -39,8 +40,9 @@ class Runner {
 
   // Unless the pass's plan is known, has `build` apply the model and name the outputs.
   std::shared_ptr<const CompiledPass> Prepare(const Pass& pass, FunctionRef<void(Draft&, CompiledPass&)> build);
-  // See CompileUpdate.
-  std::shared_ptr<backend::PreparedPlan> PrepareUpdate(const Names& parameters);
+  // See CompileUpdate and CompileRowSum.
+  std::shared_ptr<backend::PreparedPlan> PrepareUpdate(const UpdateForm& form);
+  std::shared_ptr<backend::PreparedPlan> PrepareRowSum(const Shape& table, int64_t first_count, int64_t second_count);
   // A run of the forward half, with the pass's feeds and arguments uploaded and the weights bound. Gradients, moments
   // and staged statistics are for their owners to bind.
   Run Bind(const std::shared_ptr<backend::PreparedPlan>& plan, const Pass& pass);
@@ -67,7 +69,9 @@ class Runner {
   [[nodiscard]] int64_t arena_uses() const { return arena_uses_; }
 
  private:
+  std::shared_ptr<backend::PreparedPlan> PrepareOnce(PlanKey key, FunctionRef<Plan()> compile);
   int64_t NumberOf(const Pass& pass);
+  [[nodiscard]] bool Fits(const backend::PreparedPlan& step) const;
 
   const TrainingSpec& spec_;
   TrainingState& state_;
@@ -76,6 +80,8 @@ class Runner {
   PlanCache<backend::PreparedPlan> updates_;
   std::shared_ptr<backend::Arena> arena_;
   int64_t arena_uses_ = 0;
+  // A backward half has run in this arena, so the gradients have their memory.
+  bool has_trained_ = false;
   // How many inference passes have drawn random numbers since that many training passes.
   int64_t inferences_ = 0;
   int64_t inferred_after_ = 0;
@@ -96,8 +102,8 @@ class Downloads {
   std::vector<size_t> tickets_;
 };
 
-// The parameters whose gradients a plan computes, in flat-buffer order.
-Names ReachedParameters(const Plan& plan);
+// The memory of the gradients that a plan computes, and of so many more tensors of their parameters' sizes.
+int64_t GradientBytes(const TrainingSpec& spec, const Plan& plan, int64_t copies);
 
 // Calls `visit` with each slot of this role that the run's plan uses, and with the place for its tensor.
 void ForEachSlot(Run& run, Slot::Role role, FunctionRef<void(const Slot&, backend::Handle&)> visit);

@@ -111,11 +111,11 @@ backend::Pending<Feeds> SplitPass::Backward(const Feeds& output_gradients, const
     trainer_.StageStatistics().Bind(job, run);
     job.Run(run);
   }
-  Accumulation accumulation(trainer_.gradients(), *runner_.state().backend);
-  accumulation.AddBackward(job, std::move(run));
+  Accumulation accumulation(trainer_.gradients(), runner_);
+  Downloads gradients = accumulation.AddBackward(job, std::move(run), inputs, kGradientOf);
 
   auto finish = [this, accumulation = std::move(accumulation),
-                 gradients = Downloads(job, inputs, kGradientOf)](backend::Outcome& outcome) mutable {
+                 gradients = std::move(gradients)](backend::Outcome& outcome) mutable {
     accumulation.Finish(outcome, Accumulation::OnFailure::kDiscard);
     open_.reset();
     return gradients.Take(outcome);

@@ -32,7 +32,7 @@ backend::Pending<StepResult> Trainer::TrainStep(const Feeds& feeds, const Names&
 
   backend::Job job;
   StagedStatistics statistics = StageStatistics();
-  Accumulation accumulation(gradients_, *state_.backend);
+  Accumulation accumulation(gradients_, runner_);
   const int64_t number = NextNumber(aside);
   Run run = pass.Bind({.totals = totals, .number = number});
   statistics.Bind(job, run);
@@ -64,8 +64,9 @@ backend::Pending<void> Trainer::OptimizerStep() {
   });
 }
 
-backend::Pending<double> Trainer::Step(std::span<const Feeds> batches, double rate_scale) {
-  RequireRange("The scale of the rate", rate_scale, Range::kNotNegative);
+backend::Pending<double> Trainer::Step(std::span<const Feeds> batches, const StepOptions& options) {
+  RequireRange("The scale of the rate", options.rate_scale, Range::kNotNegative);
+  RequireRange("proximal", options.proximal.value_or(0), Range::kNotNegative);
   if (batches.empty()) Fail(ErrorCode::kInvalidArgument, "A step needs at least one batch.");
   std::vector<LossPass> passes;
   std::vector<double> totals;
@@ -79,7 +80,7 @@ backend::Pending<double> Trainer::Step(std::span<const Feeds> batches, double ra
 
   backend::Job job;
   StagedStatistics statistics = StageStatistics();
-  Accumulation accumulation(gradients_, *state_.backend);
+  Accumulation accumulation(gradients_, runner_);
   accumulation.RequireWhole();
   std::vector<std::vector<size_t>> terms;
   int64_t number = state_.progress.passes;
@@ -90,7 +91,7 @@ backend::Pending<double> Trainer::Step(std::span<const Feeds> batches, double ra
     terms.push_back(pass.DownloadTerms(job));
     accumulation.AddBackward(job, std::move(run));
   }
-  Update update(runner_, state_, accumulation.reached(), job, rate_scale);
+  Update update(runner_, state_, accumulation.reached(), job, options);
   update.AddTo(job);
   statistics.AddCommit(job);
 

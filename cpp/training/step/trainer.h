@@ -21,7 +21,7 @@ class Trainer {
   backend::Pending<StepResult> TrainStep(const Feeds& feeds, const Names& outputs, std::vector<double> totals,
                                          bool aside);
   backend::Pending<void> OptimizerStep();
-  backend::Pending<double> Step(std::span<const Feeds> batches, double rate_scale);
+  backend::Pending<double> Step(std::span<const Feeds> batches, const StepOptions& options);
   backend::Pending<std::string> FindNonFinite(std::span<const Feeds> batches);
   [[nodiscard]] bool counted_targets() const { return counted_targets_; }
 

@@ -1,17 +1,17 @@
 #pragma once
 
 #include "backend/job.h"
-#include "training/step/runner.h"
+#include "training/step/gradient_store.h"
 
 namespace ontrain::training {
 
 // One step of the optimizer, on the gradients that there are.
 class Update {
  public:
-  // Allocates the moments and averages that `state` lacks, and has `job` zero them. They go with this object, unless it
-  // is committed.
-  Update(Runner& runner, TrainingState& state, const ByName<backend::Handle>& gradients, backend::Job& job,
-         double rate_scale = 1);
+  // Allocates the moments, averages and anchors that `state` lacks, and has `job` fill them. They go with this object,
+  // unless it is committed.
+  Update(Runner& runner, TrainingState& state, const ByName<StoredGradient>& gradients, backend::Job& job,
+         const StepOptions& options = {});
 
   void AddTo(backend::Job& job) const;
   // Once the job has succeeded. It cannot fail.
@@ -23,6 +23,7 @@ class Update {
   ByName<Moments<backend::Handle>> moments_;
   // Likewise, if the optimizer keeps them.
   ByName<backend::Handle> averages_;
+  ByName<backend::Handle> anchors_;
   // Without a plan if there is no such parameter.
   Run run_;
 };

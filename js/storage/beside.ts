@@ -3,12 +3,9 @@ import { files } from "#files";
 
 import { type ErrorCode, hasCode, OntrainError } from "../errors.js";
 import type { SourceRef } from "../messages.js";
-import type { Place, UrlPlace } from "../storage/place.js";
-import type { FileDecoder, SourceReader } from "../storage/source-reader.js";
-
-/** Tensors can be any bytes, even printable ones, so only a long and certain signature is refused. */
-const MARKUP = /^\s*<(!doctype\s|html[\s>]|head[\s>]|body[\s>]|script[\s>]|meta\s|!--\s|\?xml\s)/i;
-const SNIFFED_BYTES = 1024;
+import { MARKUP, SNIFFED_BYTES } from "./http.js";
+import type { Place, UrlPlace } from "./place.js";
+import type { FileDecoder, SourceReader } from "./source-reader.js";
 
 /** A query may hold a token or a version that the whole folder needs, or a signature that fits only its own file. */
 function withQueryOf(source: string, url: string): UrlPlace {
@@ -19,11 +16,12 @@ function withQueryOf(source: string, url: string): UrlPlace {
 /**
  * Where a file that a model refers to lies, or undefined if its source has no folder. The location comes from that
  * model, so it is not trusted: it cannot leave the folder, or the origin.
+ * @param option - Where the caller can give the file instead.
  */
-export async function beside(source: SourceRef, location: string): Promise<Place | undefined> {
+export async function beside(source: SourceRef, location: string, option = "externalData"): Promise<Place | undefined> {
   const outside = (): Error => {
     const message = `The external data location ${JSON.stringify(location)} leads out of the model's folder.`;
-    return new OntrainError("INVALID_MODEL", `${message} Move the file there, or pass it in externalData.`);
+    return new OntrainError("INVALID_MODEL", `${message} Move the file there, or pass it in ${option}.`);
   };
   const segments = location.split(/[/\\]/);
   if (segments[0] === "" || segments.includes("..")) throw outside();

@@ -1,0 +1,15 @@
+import { oneOf, withDefault } from "../util/check.js";
+
+/** All that transformers.js knows. */
+const DTYPES = ["fp32", "fp16", "q8", "int8", "uint8", "q4", "q4f16", "bnb4", "q2", "q2f16", "q1", "q1f16"] as const;
+
+/** The precision of a model's file, as transformers.js calls it. */
+export type Dtype = (typeof DTYPES)[number];
+
+export const checkDtype = withDefault(oneOf(...DTYPES), "fp32");
+
+/** Where a repository has a model, such as "encoder_model", in this precision. */
+export function modelPath(stem: string, dtype: Dtype): string {
+  const suffix = dtype === "fp32" ? "" : `_${dtype === "q8" ? "quantized" : dtype}`;
+  return `onnx/${stem}${suffix}.onnx`;
+}
