@@ -6,16 +6,37 @@ import { parseArgs } from "node:util";
 import { BuildError, root, run } from "../../wasm/scripts/host.mjs";
 import { launchChromium } from "../browser/support/chromium.js";
 import { ISOLATION_HEADERS, routesOf, serve } from "../browser/support/server.js";
+import { transformersJsRoutes } from "../models/transformers-js.js";
 import { type Entry, type Result, runContest } from "./contest.js";
 import type { Setup } from "./page/contestant.js";
 import { artifactFolder, gpuProgram, modelFolder, pageScripts } from "./prepare.js";
-import { againstTable, contestTable, disagreeing, figuresOf, profileTables, summaryTable } from "./report.js";
-import { type WorkloadName, workloadOf, WORKLOADS } from "./workloads.js";
+import { contestTable, disagreeing, figuresOf, pairedTable, profileTables, summaryTable } from "./report.js";
+import {
+  LONG_SEQUENCE,
+  SHORT_TOKENS,
+  SMALL_TABLE_ROWS,
+  type WorkloadName,
+  workloadOf,
+  WORKLOADS,
+} from "./workloads.js";
 
-const CONTESTANTS: Record<string, Pick<Setup, "library"> & Partial<Setup>> = {
+interface Role extends Pick<Setup, "library">, Partial<Omit<Setup, "library">>, Pick<Entry, "repeats"> {
+  /** The one workload that it takes part in. */
+  only?: WorkloadName;
+}
+
+const smallTable = { library: "ontrain", only: "table", changes: { vocabulary: SMALL_TABLE_ROWS } } as const;
+const CONTESTANTS: Record<string, Role> = {
   peak: { library: "peak", threads: 1 },
   ontrain: { library: "ontrain" },
   fit: { library: "ontrain", fit: true },
+  groups: { library: "ontrain", variant: "groups", repeats: "ontrain" },
+  search: { library: "ontrain", variant: "search", repeats: "ontrain", only: "encoder" },
+  short: { library: "ontrain", changes: { dims: [1, SHORT_TOKENS] }, repeats: "ontrain", only: "long" },
+  sequence: { library: "ontrain", changes: { dims: LONG_SEQUENCE }, only: "lstm" },
+  small: { ...smallTable, repeats: "ontrain" },
+  sgd: { library: "ontrain", variant: "sgd", only: "table" },
+  "sgd-small": { ...smallTable, variant: "sgd", repeats: "sgd" },
   "one-thread": { library: "ontrain", threads: 1 },
   simd128: { library: "ontrain", simd128: true },
   "ort-forward": { library: "ort-forward" },
@@ -23,6 +44,7 @@ const CONTESTANTS: Record<string, Pick<Setup, "library"> & Partial<Setup>> = {
   tenfold: { library: "ontrain", scale: 10 },
   "jax-js": { library: "jax-js" },
   tfjs: { library: "tfjs" },
+  "transformers-js": { library: "transformers-js", only: "generate" },
 };
 
 const USAGE = `Usage: npm run bench -- [WORKLOAD...] [OPTION...]
@@ -104,14 +126,23 @@ function readOptions() {
 }
 
 function entriesOf(workload: WorkloadName, chosen: string[], threads: number): Entry[] {
-  const { small, targets } = workloadOf(workload);
-  return Object.entries(CONTESTANTS).flatMap(([name, contestant]) => {
-    if (!chosen.includes(name) || (name === "ort-forward" && !targets.overForward) || (name === "fit" && !small))
-      return [];
+  const { small, quantized, targets } = workloadOf(workload);
+  return Object.entries(CONTESTANTS).flatMap(([name, { only, repeats, ...contestant }]) => {
+    if (!chosen.includes(name) || (only ?? workload) !== workload) return [];
+    if ((name === "ort-forward" && !targets.overForward) || (name === "fit" && !small)) return [];
+    // The groups' optimizer would take the place of the sparse one.
+    if (name === "groups" && workload === "table") return [];
+    // Steps on the 4-bit models take so long that they get only the comparisons which need them.
+    if (quantized && !only && !["peak", "ontrain", "one-thread"].includes(name)) return [];
     // Where steps are this short, a peer may do better on one thread.
     const peer = contestant.library !== "ontrain" && contestant.library !== "peak";
     const counts = new Set(peer && workload === "mlp" ? [threads, 1] : [threads]);
-    return [...counts].map((count) => ({ name, setup: { workload, threads: count, ...contestant }, path: "/" }));
+    return [...counts].map((count) => ({
+      name,
+      setup: { workload, threads: count, ...contestant },
+      path: "/",
+      repeats,
+    }));
   });
 }
 
@@ -129,7 +160,8 @@ async function runOnGpu({
   prepare,
 }: ReturnType<typeof readOptions>): Promise<void> {
   const args = [await gpuProgram(), "--with", chosen.join(), "--rounds", String(rounds)];
-  for (const workload of workloads) args.push(`${workload}=${await modelFolder(workload)}`);
+  for (const workload of workloads.filter((name) => !workloadOf(name).quantized && name !== "table"))
+    args.push(`${workload}=${await modelFolder(workload)}`);
   if (!prepare) await run(process.execPath, profile ? [...args, "--profile"] : args);
 }
 
@@ -140,10 +172,11 @@ export async function runBenchmark(): Promise<void> {
   if (!options["no-build"]) await run("npm", ["run", "--silent", "build"]);
   if (options.backend === "webgpu") return runOnGpu(options);
   const routes = { "/": pageOf("/dist"), ...(await pageScripts(chosen.includes("jax-js") || chosen.includes("tfjs"))) };
+  if (workloads.includes("generate")) Object.assign(routes, await transformersJsRoutes());
   if (against) Object.assign(routes, otherBuild(against));
   for (const workload of workloads) {
     Object.assign(routes, routesOf(`/models/${workload}`, await modelFolder(workload)));
-    if (chosen.includes("ort-training")) {
+    if (chosen.includes("ort-training") && !workloadOf(workload).quantized) {
       Object.assign(routes, routesOf(`/artifacts/${workload}`, await artifactFolder(workload)));
     }
   }
@@ -171,7 +204,7 @@ export async function runBenchmark(): Promise<void> {
   } finally {
     const summary = new Map([...contests].map(([workload, results]) => [workload, figuresOf(workload, results)]));
     console.log(summaryTable(`${threads} threads`, summary));
-    if (against) console.log(`\n${againstTable(contests)}`);
+    if (against || chosen.includes("groups") || chosen.includes("search")) console.log(`\n${pairedTable(contests)}`);
     await browser.close();
     await server.close();
   }

@@ -11,7 +11,7 @@ export interface Entry {
   setup: Setup;
   /** The path of its page, which decides the build that it runs. */
   path: string;
-  /** An earlier entry that this one repeats on another build. The two make a pair. */
+  /** An earlier entry that this one repeats on another build, or with other options. The two make a pair. */
   repeats?: string;
 }
 
@@ -19,6 +19,7 @@ export interface Result extends Entry {
   /** Milliseconds a step, for each round from the first on. A slow contestant may sit out the later ones. */
   rounds: number[];
   firstLoss?: number;
+  firstMilliseconds?: number;
   /** Why it has no rounds. */
   failure?: string;
   memory?: Memory;
@@ -32,13 +33,12 @@ export interface Rules {
   profile: boolean;
 }
 
-const TURN_MILLISECONDS = 80;
-/** Two builds may differ by a few percent, which shorter turns would lose in noise. */
-const PAIRED_TURN_MILLISECONDS = 250;
+/** Threads that have slept take a while to settle on a core each, which would be most of a shorter turn. */
+const TURN_MILLISECONDS = 250;
 const WARM_UP_MILLISECONDS = 500;
 /** A contestant sits out the rounds that would take it past this, unless it is one of a pair. */
 const ALLOWANCE_MILLISECONDS = 5000;
-const CREATE_SECONDS = 120;
+const CREATE_SECONDS = 180;
 const PROFILES = 3;
 
 /** The value with this share of the others below it, interpolated. */
@@ -110,12 +110,13 @@ class Player {
     const patience = setup.library === "ontrain" ? CREATE_SECONDS : this.rules.patience;
     const first = await within(patience, "its first step", this.#time());
     this.result.firstLoss = first.loss;
+    this.result.firstMilliseconds = first.milliseconds;
     let { milliseconds } = first;
     // A step that takes seconds warms itself up.
     for (let spent = milliseconds > 2000 ? Infinity : 0; spent < WARM_UP_MILLISECONDS;) {
       ({ milliseconds } = await this.#time());
       spent += milliseconds * this.steps;
-      this.steps = Math.ceil((this.paired ? PAIRED_TURN_MILLISECONDS : TURN_MILLISECONDS) / milliseconds);
+      this.steps = Math.ceil(TURN_MILLISECONDS / milliseconds);
     }
     this.steps = steps ?? this.steps;
     // `fit` makes its data on the first call with each count.
@@ -132,11 +133,14 @@ class Player {
   }
 
   async finish(): Promise<void> {
+    if (this.rules.profile && this.result.name === "ontrain") await this.#profile();
     this.result.memory = await this.page.evaluate(() => bench.memory());
-    if (!this.rules.profile || this.result.name !== "ontrain") return;
+  }
+
+  async #profile(): Promise<void> {
     const runs: Kernel[][] = [];
     while (runs.length < PROFILES) runs.push((await this.page.evaluate(() => bench.profile()))!);
-    this.result.profile = runs[0]!.map((kernel, index) => ({
+    this.result.profile = runs[0]?.map((kernel, index) => ({
       ...kernel,
       milliseconds: median(runs.map((run) => run[index]!.milliseconds)),
     }));

@@ -14,6 +14,7 @@
 #include "base/text.h"
 #include "kernels/convolution.h"
 #include "kernels/matmul.h"
+#include "microkernels.h"
 #include "tiles.h"
 
 namespace ontrain::bench {
@@ -131,6 +132,7 @@ std::vector<Case> Cases() {
   AddConv(cases, "mobilenet", {8, 32, 144, 1, 1, 3, 1});
   AddConv(cases, "mobilenet", {8, 4, 960, 1, 1, 3, 1});
   AddLinear(cases, "mobilenet", 32768, 16, 96);
+  AddLinear(cases, "mobilenet", 8192, 24, 144);
   AddLinear(cases, "mobilenet", 512, 384, 64);
   AddLinear(cases, "encoder", 512, 384, 384);
   AddLinear(cases, "encoder", 512, 384, 1536);
@@ -178,6 +180,14 @@ void Report(const std::string& name, double flops, const std::function<void()>& 
               flops / Median(times) / 1e9, 100 * Median(shares));
 }
 
+void Report(const Pairing& pairing) {
+  std::vector<double> ratios(15);
+  for (double& ratio : ratios) ratio = Seconds(pairing.ours) / Seconds(pairing.xnnpack);
+  std::ranges::sort(ratios);
+  std::printf("%-46s %5.2f times XNNPACK's time (quartiles %.2f to %.2f)\n", pairing.name.c_str(), ratios[7], ratios[3],
+              ratios[11]);
+}
+
 }  // namespace
 }  // namespace ontrain::bench
 
@@ -186,6 +196,9 @@ int main(int count, char** arguments) {
   const std::string word = count > 2 ? arguments[2] : "";
   for (const bench::Tile& tile : bench::Tiles()) {
     if (tile.name.find(word) != std::string::npos) bench::Report(tile.name, bench::kTileFlops, tile.run, 1);
+  }
+  for (const bench::Pairing& pairing : bench::Pairings()) {
+    if (("xnnpack " + pairing.name).find(word) != std::string::npos) bench::Report(pairing);
   }
   const int threads = count > 1 ? static_cast<int>(std::strtol(arguments[1], nullptr, 10)) : 2;
   ontrain::SetThreadCount(threads);

@@ -10,7 +10,7 @@ const SCRIPTS = join(BENCH, "scripts");
 const FIXTURE_SCRIPTS = join(root, "tests/fixtures/scripts");
 
 // Raise it when the scripts come to write something else.
-const VERSION = 1;
+const VERSION = 2;
 
 /** The interpreter that `variable` names, or else a virtual environment with the requirements. */
 async function python(variable: string, environment: string, requirements: string): Promise<string> {
@@ -23,6 +23,7 @@ async function python(variable: string, environment: string, requirements: strin
 }
 
 export function modelFolder(workload: WorkloadName): Promise<string> {
+  if (workload === "generate") return modelFolder("long");
   return cached(`bench/${workload}-${VERSION}`, async (folder) => {
     const interpreter = await python("ONTRAIN_PYTHON", "models/python", join(FIXTURE_SCRIPTS, "requirements.txt"));
     say(`exporting ${workload} from PyTorch`);
@@ -81,6 +82,7 @@ export async function pageScripts(withPeers: boolean): Promise<Record<string, Ui
     bundle: true,
     splitting: true,
     format: "esm",
+    target: "es2022",
     external: withPeers ? ["ontrain"] : ["ontrain", "@jax-js/*", "@tensorflow/*"],
     outdir: "/page",
     write: false,

@@ -2,9 +2,9 @@
 import { median, quantile, type Result } from "./contest.js";
 import type { Kernel } from "./page/contestant.js";
 import { PEAK_STEP_GFLOP } from "./page/peak.js";
-import { type WorkloadName, workloadOf } from "./workloads.js";
+import { LONGER_TOKENS, SHORT_TOKENS, type WorkloadName, workloadOf } from "./workloads.js";
 
-const TRAINING_PEERS = ["ort-training", "jax-js", "tfjs"];
+const PEERS = ["ort-training", "jax-js", "tfjs", "transformers-js"];
 const LOSS_TOLERANCE = 1e-3;
 
 /** Figures by column, formatted, with "(missed)" after those that miss their target. */
@@ -32,12 +32,16 @@ export function disagreeing(results: Result[]): Result[] {
   if (ours === undefined) return [];
   return results.filter(
     ({ firstLoss, setup }) =>
-      firstLoss !== undefined && !setup.scale && !(Math.abs(firstLoss / ours - 1) < LOSS_TOLERANCE),
+      firstLoss !== undefined &&
+      !setup.scale &&
+      !setup.changes &&
+      setup.variant !== "search" &&
+      !(Math.abs(firstLoss / ours - 1) < LOSS_TOLERANCE),
   );
 }
 
 export function figuresOf(workload: WorkloadName, results: Result[]): Figures {
-  const { gflop, targets } = workloadOf(workload);
+  const { dims, gflop, language, heapBytes, targets } = workloadOf(workload);
   const named = (name: string) => results.find((result) => result.name === name);
   const ours = named("ontrain");
   const figures: Figures = {};
@@ -50,26 +54,39 @@ export function figuresOf(workload: WorkloadName, results: Result[]): Figures {
   const peakSteps = ratio(ours, named("peak"));
   add(
     "Efficiency",
-    peakSteps && gflop / (peakSteps * PEAK_STEP_GFLOP * ours.setup.threads),
+    peakSteps && gflop && gflop / (peakSteps * PEAK_STEP_GFLOP * ours.setup.threads),
     percent,
     targets.efficiency,
   );
   const [fastest] = results
-    .filter(({ setup, rounds }) => TRAINING_PEERS.includes(setup.library) && rounds.length > 0)
+    .filter(({ setup, rounds }) => PEERS.includes(setup.library) && rounds.length > 0)
     .sort((a, b) => ratio(a, ours)! - ratio(b, ours)!);
   add("Lead over fastest peer", ratio(fastest, ours), times, targets.lead);
   add("Time over ORT forward", ratio(ours, named("ort-forward")), times, 0, targets.overForward);
-  const scaling = { mlp: 0, cnn: 1.6 }[workload as string] ?? 1.75;
+  const scaling = ["mlp", "table", "generate"].includes(workload) ? 0 : 1.8;
   add("Gain over one thread", ratio(named("one-thread"), ours), times, scaling);
   add("Time with SIMD128", ratio(named("simd128"), ours), times, 0, 1.3);
   add("Time in fit", ratio(named("fit"), ours), times, 0, 1.05);
+  add("Time with groups", ratio(named("groups"), ours), times, 0, 1.02);
+  add("Time with inBatchNegatives", ratio(named("search"), ours), times, 0, 1.1);
+  const overShort = ratio(ours, named("short"));
+  add(`Time a token over ${SHORT_TOKENS} tokens`, overShort && (overShort * SHORT_TOKENS) / dims[1]!, times, 0, 1.3);
+  add("Time over the small table, sparse", ratio(ours, named("small")), times, 0, 1.5);
+  add("Time over the small table, SGD", ratio(named("sgd"), named("sgd-small")), times, 0, 1.5);
+  const sequence = named("sequence");
+  if (sequence?.memory) {
+    add("Long sequence: first step over later", sequence.firstMilliseconds! / median(sequence.rounds), times, 0, 3);
+    add("Long sequence: peak over estimate", sequence.memory.peakBytes / sequence.memory.totalBytes, times, 0, 1.5);
+  }
   add("Time at 10× batch", ratio(named("tenfold"), ours), times, 0, 11);
   if (!ours.memory) return figures;
-  const { peakBytes, totalBytes, parameterBytes, activationBytes } = ours.memory;
+  const { peakBytes, totalBytes, parameterBytes, activationBytes, recomputedBytes } = ours.memory;
   const tenfold = named("tenfold")?.memory;
   add("Activations at 10× batch", tenfold && tenfold.activationBytes / activationBytes, times, 0, 11);
-  add("Peak memory", peakBytes, megabytes);
-  if (workload !== "lora") {
+  add("Activations", activationBytes, megabytes, 0, workload === "long" ? 1.4e9 : Infinity);
+  add(`Activations at ${LONGER_TOKENS} tokens, recomputed`, recomputedBytes, megabytes, 0, 5e8);
+  add("Peak memory", peakBytes, megabytes, 0, heapBytes);
+  if (!language) {
     add("Peak over 4 × weights + activations", peakBytes / (4 * parameterBytes + activationBytes), times, 0, 1.15);
   }
   add("Estimate over peak", totalBytes / peakBytes, times, 0.9, 1.1);
@@ -91,27 +108,24 @@ export function summaryTable(title: string, summary: Map<string, Figures>): stri
   return table([[title, ...summary.keys()], ...rows]);
 }
 
-/** The current build's time over the other build's, for each pair of each workload. */
-export function againstTable(contests: Map<WorkloadName, Result[]>): string {
+/** For each pair of each workload: this build's time over the other build's, or a variant's over the plain step's. */
+export function pairedTable(contests: Map<WorkloadName, Result[]>): string {
   const rows = [...contests].flatMap(([workload, results]) =>
     results.flatMap((other) => {
-      const each = ratios(
-        results.find(({ name }) => name === other.repeats),
-        other,
-      );
+      const first = results.find(({ name }) => name === other.repeats);
+      const { fit, changes } = other.setup;
+      const variant = changes ? other.name : other.setup.variant;
+      const each = variant ? ratios(other, first) : ratios(first, other);
       if (each.length === 0) return [];
       const around = (reach: number) =>
         [0.5 - reach, 0.5 + reach].map((share) => quantile(each, share).toFixed(3)).join(" to ");
       // The share of n independent rounds that fall below the true median has a standard deviation of 0.5 / √n.
       const interval = each.length < 6 ? "too few rounds" : around(1 / Math.sqrt(each.length));
-      const label = other.setup.fit ? `${workload}, in fit` : workload;
+      const label = `${workload}${fit ? " in fit" : ""}, ${variant ? `${variant} over plain` : "over the other build"}`;
       return [[label, `${median(each).toFixed(3)}×`, around(0.25), interval, String(each.length)]];
     }),
   );
-  return table([
-    ["Time over the other build's", "Median", "Quartiles", "95% interval of the median", "Rounds"],
-    ...rows,
-  ]);
+  return table([["Time", "Median", "Quartiles", "95% interval of the median", "Rounds"], ...rows]);
 }
 
 export function contestTable(workload: WorkloadName, results: Result[]): string {

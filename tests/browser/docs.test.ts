@@ -3,8 +3,10 @@ import { existsSync, readdirSync, readFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import * as api from "ontrain";
 import { expect, test } from "vitest";
-import { fixtureModel } from "../node/support/index.js";
+import { fixtureModel, fixturePath } from "../node/support/index.js";
 import { openPage } from "./support/index.js";
+import { asModule, examplesIn } from "./support/manual.js";
+import { routesOf } from "./support/server.js";
 
 const PAGES = [
   "README.md",
@@ -12,35 +14,41 @@ const PAGES = [
     .filter((name) => name.endsWith(".md"))
     .map((name) => `docs/${name}`),
 ];
-// Its examples need a compiler, and have their own tests.
-const TESTED_ELSEWHERE = "docs/custom-operators.md";
+// Their examples need a compiler or real data, and have their own tests.
+const TESTED_ELSEWHERE = ["docs/custom-operators.md", "docs/programs.md"];
 const GIVEN = "/tests/browser/support/example-values.js";
-const MODULES: Record<string, string> = {
-  ontrain: "/dist/web/index.js",
-  "ontrain/ort": "/dist/web/ort.js",
-  "onnxruntime-web": "/node_modules/onnxruntime-web/dist/ort.wasm.min.mjs",
-};
+// The examples that import it run in tests/models, which installs it.
+const TRANSFORMERS_JS = '"@huggingface/transformers"';
+const MINILM = "/Xenova/all-MiniLM-L6-v2/resolve/main";
 const FILES: Record<string, Uint8Array> = {
   "/model.onnx": fixtureModel("basic/mlp"),
   "/fashion.onnx": readFileSync("demos/fashion/model.onnx"),
   "/resnet.onnx": fixtureModel("architectures/resnet.torchscript"),
   "/decoder.onnx": fixtureModel("lora/llama-past"),
-  "/encoder.onnx": fixtureModel("architectures/bert.torchscript"),
+  "/encoder.onnx": fixtureModel("objectives/bert"),
+  "/encoder_model.onnx": fixtureModel("objectives/whisper/encoder_model"),
+  "/decoder_model_merged.onnx": fixtureModel("objectives/whisper/decoder_model_merged"),
+  [`${MINILM}/config.json`]: Buffer.from("{}"),
+  [`${MINILM}/onnx/model.onnx`]: fixtureModel("objectives/bert"),
+  [`${MINILM}/tokenizer.json`]: readFileSync("tests/fixtures/data/bert.tokenizer"),
 };
+const TFJS_MODEL = routesOf("/my-model", fixturePath("nn/tfjs-teachable"));
 
-const examples = PAGES.filter((page) => page !== TESTED_ELSEWHERE).flatMap((page) =>
-  [...readFileSync(page, "utf8").matchAll(/^```js\n(.*?)^```/gms)].map(([, code], index) => ({
-    page,
-    number: index + 1,
-    code: code!,
-  })),
+const examples = PAGES.filter((page) => !TESTED_ELSEWHERE.includes(page)).flatMap((page) =>
+  examplesIn(page).map((code, index) => ({ page, number: index + 1, code })),
 );
 
-test.each(examples)("example $number of $page runs", async ({ page: name, code }) => {
-  const script = code.replaceAll(/from "([^"]+)"/g, (_, module: string) => `from "${MODULES[module]}"`);
-  const { page } = await openPage({ routes: { ...FILES, "/example.js": script } });
-  const run = `import("${GIVEN}").then((given) => given.provide("${name}", ${JSON.stringify(code)})).then(() => import("/example.js")).then(() => "ran")`;
-  expect(await page.evaluate(run)).toBe("ran");
+test.each(examples.filter(({ code }) => !code.includes(TRANSFORMERS_JS)))(
+  "example $number of $page runs",
+  async ({ page: name, code }) => {
+    const { page } = await openPage({ routes: { ...FILES, ...TFJS_MODEL, "/example.js": asModule(code) } });
+    const run = `import("${GIVEN}").then((given) => given.provide("${name}", ${JSON.stringify(code)})).then(() => import("/example.js")).then(() => "ran")`;
+    expect(await page.evaluate(run)).toBe("ran");
+  },
+);
+
+test("no recipe is longer than 15 lines", () => {
+  expect(examplesIn("docs/recipes.md").filter((code) => code.trimEnd().split("\n").length > 15)).toEqual([]);
 });
 
 test.each(PAGES)("the links of %s lead somewhere", (page) => {
@@ -77,7 +85,10 @@ function rowsOf(section: string, column: string): string[] {
 }
 
 test.each(CLASSES)("the reference has a row for each public member of %s, and for nothing else", (name) => {
-  const declarations = ["index", "shared"].map((file) => readFileSync(`dist/types/${file}.d.ts`, "utf8")).join("");
+  const declarations = readdirSync("dist/types")
+    .filter((file) => /^(index|shared)/.test(file))
+    .map((file) => readFileSync(`dist/types/${file}`, "utf8"))
+    .join("");
   const [body = ""] = declarations.match(new RegExp(`^declare class ${name} .*?^}`, "ms")) ?? [];
   const members = [...body.matchAll(/^ {2}(static )?(?:get |readonly )*(\w+)[(<?:]/gm)].map(([, isStatic, member]) =>
     isStatic ? `${name}.${member}` : member!,

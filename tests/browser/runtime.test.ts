@@ -87,6 +87,19 @@ test.each([
   expect(await train(page)).toMatchObject({ worker: true, threads: 1, ...because(reason) });
 });
 
+test("where the first start hangs on making a thread, as in Firefox, the second has threads", async () => {
+  const hangOnce = `
+    const request = new XMLHttpRequest();
+    request.open("GET", "/starts", false);
+    request.send();
+    if (request.responseText === "1") self.Worker = function () { Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0); };`;
+  let starts = 0;
+  const count: Route = (_, response) => void response.setHeader("Cache-Control", "no-store").end(String(++starts));
+  const { page } = await openPage({ routes: { ...withFault("ontrain-core", hangOnce).routes, "/starts": count } });
+  expect(await train(page)).toMatchObject({ learned: true, threads: 2, simd: "relaxed" });
+  expect(starts).toBe(2);
+});
+
 test("where a policy forbids workers, the core runs on the page, unless a worker was asked for", async () => {
   const { page } = await openPage({ headers: { "Content-Security-Policy": "worker-src 'none'" } });
   expect(await train(page, { worker: true })).toMatchObject({

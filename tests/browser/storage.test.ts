@@ -66,6 +66,21 @@ test("a full quota rejects with STORAGE, and keeps the old checkpoint", async ()
   expect(await generationsIn(page)).toBe(1);
 });
 
+test("fit refuses, before its first step, a run whose checkpoint would not fit the quota", async () => {
+  const { page } = await openEquipped();
+  const outcome = await page.evaluate(async () => {
+    // As the browsers answer that tell their quota. Chromium always says that 10 GiB are left.
+    navigator.storage.estimate = async () => ({ quota: 5000, usage: 3000 });
+    const model = "/tests/fixtures/basic/mlp.onnx";
+    const session = await ontrain.TrainingSession.create({ model, loss: "crossEntropy" });
+    const feeds = { input: ontrain.tensor(new Float32Array(20), [1, 20]), labels: ontrain.tensor([2]) };
+    let steps = 0;
+    const fitting = session.fit(feeds, { checkpoint: "indexeddb://a", onStep: () => steps++ });
+    return fitting.catch(({ code, message }: OntrainError) => ({ code, message, steps }));
+  });
+  expect(outcome).toEqual({ code: "STORAGE", message: expect.stringContaining("there is room for only"), steps: 0 });
+});
+
 test("tabs that save and load one name at once never mix, or clear each other's chunks", async () => {
   const { page, newTab } = await openEquipped();
   await page.evaluate(() => saving.save("indexeddb://a", 0));

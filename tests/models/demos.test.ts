@@ -1,34 +1,13 @@
 // The demos that use pretrained models, end to end. Local copies stand in for huggingface.co.
-import { existsSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
-import { dirname, join } from "node:path";
 import { expect, test } from "vitest";
-import { cache } from "../../wasm/scripts/host.mjs";
 import { download, expectToFit, openDemo, press, textOf, trainAcrossReload } from "../browser/support/demos.js";
 import { readModel } from "../node/support/index.js";
 import { writeFashionFolders } from "../browser/support/fashion-folders.js";
+import { MINILM, minilmFolder, RESNET, resnetFolder } from "./hub-folders.js";
 import { preparedModel } from "./support.js";
 
-/** A folder with these files of a model, each from `local` or else from huggingface.co. */
-async function hubFolder(
-  model: string,
-  files: string[],
-  local: Record<string, string> = {},
-): Promise<Record<string, string>> {
-  const folder = join(cache, "models/hub", model);
-  for (const file of files.filter((name) => !existsSync(join(folder, name)))) {
-    const response = local[file]
-      ? new Response(readFileSync(local[file]))
-      : await fetch(`https://huggingface.co/${model}/resolve/main/${file}`);
-    expect(response.status).toBe(200);
-    mkdirSync(dirname(join(folder, file)), { recursive: true });
-    writeFileSync(join(folder, file), Buffer.from(await response.arrayBuffer()));
-  }
-  return { [model]: folder };
-}
-
 test("ResNet-18 learns folders of pictures", async () => {
-  const local = { "onnx/model.onnx": join(await preparedModel("resnet18"), "model.onnx") };
-  const page = await openDemo("images/", await hubFolder("Xenova/resnet-18", Object.keys(local), local));
+  const page = await openDemo("images/", { [RESNET]: await resnetFolder() });
   await page.setInputFiles("#folders", await writeFashionFolders(page, ["Trousers", "Sneaker", "Bag", "Coat"], 50));
   await textOf(page, "#classes", /Bag · 50/);
   await trainAcrossReload(page);
@@ -39,8 +18,7 @@ test("ResNet-18 learns folders of pictures", async () => {
 });
 
 test("MiniLM learns the sample's labels", async () => {
-  const files = ["onnx/model.onnx", "tokenizer.json", "tokenizer_config.json"];
-  const page = await openDemo("text/", await hubFolder("Xenova/all-MiniLM-L6-v2", files));
+  const page = await openDemo("text/", { [MINILM]: await minilmFolder() });
   await trainAcrossReload(page);
   const scores = await textOf(page, "#scores", /LoRA/);
   console.log(scores);

@@ -3,8 +3,8 @@ import { join } from "node:path";
 import { TrainingSession } from "ontrain";
 import { test } from "vitest";
 
-import { expectClose, loadFixture } from "../node/support/index.js";
-import { percent, preparedModel } from "./support.js";
+import { expectClose } from "../node/support/index.js";
+import { percent, preparedReference } from "./support.js";
 
 interface Reference {
   classes: number;
@@ -16,9 +16,7 @@ interface Reference {
 }
 
 test.for(["minilm", "resnet18"] as const)("%s ends within 1.5 points of PyTorch", async (name, { annotate }) => {
-  const folder = await preparedModel(name);
-  const { info, group } = loadFixture<Reference>(join(folder, "reference"));
-  const batches = (split: string, length: number) => () => Array.from({ length }, (_, i) => group(`${split}${i}`));
+  const { folder, info, group, batches } = await preparedReference<Reference>(name);
   await using session = await TrainingSession.create({
     model: join(folder, "model.onnx"),
     head: { classes: info.classes },

@@ -6,6 +6,7 @@ import { expect, test } from "vitest";
 import { openPage } from "../browser/support/index.js";
 import { expectClose, loadFixture, named } from "../node/support/index.js";
 import { smollm2 } from "./smollm2.js";
+import { megabytes } from "./support.js";
 
 const MODEL = "/models/smollm2/onnx/model.onnx";
 const END = 2;
@@ -17,8 +18,6 @@ const LANDS =
 const CURRENCIES =
   `apple button candle drum eagle feather glove hammer island jacket kettle lemon mirror needle onion pencil
   rabbit saddle tiger umbrella violin whale basket carpet dragon engine forest garden honey ladder`.split(/\s+/);
-
-const megabytes = (bytes: number): string => `${(bytes / 1e6).toFixed(1)} MB`;
 
 test("the base model gives PyTorch's loss and tokens", async () => {
   const { folder, routes } = await smollm2();

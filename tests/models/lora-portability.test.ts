@@ -8,7 +8,8 @@ import { afterEach, expect, onTestFinished, test } from "vitest";
 import { root, run } from "../../wasm/scripts/host.mjs";
 import { openPage } from "../browser/support/index.js";
 import { expectClose, int64s, named, randomFloats } from "../node/support/index.js";
-import { smollm2, SOURCE, transformersJsRoutes } from "./smollm2.js";
+import { smollm2, SOURCE } from "./smollm2.js";
+import { transformersJsRoutes } from "./transformers-js.js";
 import { pythonWithTorch } from "./support.js";
 
 /** As much of transformers.js as is used here. */

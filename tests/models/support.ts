@@ -1,8 +1,10 @@
 // Pretrained models and PyTorch's results for them, made on first use and kept in the cache outside the checkout.
+import { spawnSync } from "node:child_process";
 import { existsSync } from "node:fs";
 import { join } from "node:path";
 
 import { cache, root, run, say } from "../../wasm/scripts/host.mjs";
+import { loadFixture } from "../node/support/index.js";
 
 const FIXTURE_SCRIPTS = join(root, "tests/fixtures/scripts");
 
@@ -21,26 +23,65 @@ function requireFortunes(): void {
   throw new Error("Install Debian's fortunes, or set ONTRAIN_FORTUNES to the folder of its files");
 }
 
-export async function pythonWithTorch(): Promise<string> {
-  if (process.env.ONTRAIN_PYTHON) return process.env.ONTRAIN_PYTHON;
-  const python = join(cache, "models/python/bin/python");
-  say("setting up PyTorch in a virtual environment (set ONTRAIN_PYTHON to use your own)");
-  await run("python3", ["-m", "venv", join(cache, "models/python")]);
-  await run(python, ["-m", "pip", "install", "--quiet", "-r", join(FIXTURE_SCRIPTS, "requirements.txt")]);
+function requireEspeak(): void {
+  if (spawnSync("espeak-ng", ["--version"]).error) throw new Error("Install espeak-ng");
+}
+
+/** The interpreter that `variable` names, or else that of a virtual environment in the cache. */
+async function pythonWith(requirements: string, name: string, variable: string): Promise<string> {
+  const own = process.env[variable];
+  if (own) return own;
+  const python = join(cache, "models", name, "bin/python");
+  say(`setting up ${requirements} in a virtual environment (set ${variable} to use your own)`);
+  await run("python3", ["-m", "venv", join(cache, "models", name)]);
+  await run(python, ["-m", "pip", "install", "--quiet", "-r", join(FIXTURE_SCRIPTS, requirements)]);
   return python;
 }
 
-/** The folder that scripts/prepare.py fills for a model. It writes `reference.safetensors` last. */
-export async function preparedModel(name: "minilm" | "resnet18" | "smollm2"): Promise<string> {
+export const pythonWithTorch = () => pythonWith("requirements.txt", "python", "ONTRAIN_PYTHON");
+/** Optimum needs older versions of PyTorch and transformers. */
+const pythonWithOptimum = () => pythonWith("requirements-optimum.txt", "python-optimum", "ONTRAIN_OPTIMUM_PYTHON");
+
+interface Preparation {
+  script: string;
+  requires?: () => void;
+  python?: () => Promise<string>;
+}
+
+const PREPARATIONS = {
+  minilm: { script: "prepare.py", requires: requireFortunes },
+  resnet18: { script: "prepare.py", requires: requireFashionMnist },
+  smollm2: { script: "prepare.py" },
+  search: { script: "prepare_objectives.py", requires: requireFortunes },
+  preferences: { script: "prepare_objectives.py", requires: requireFortunes },
+  answers: { script: "prepare_objectives.py", requires: requireFortunes },
+  federated: { script: "prepare_federated.py", requires: requireFashionMnist },
+  whisper: { script: "prepare_whisper.py", requires: requireEspeak, python: pythonWithOptimum },
+} satisfies Record<string, Preparation>;
+
+/** The folder that a script fills for a model or a task. It writes `reference.safetensors` last. */
+export async function preparedModel(name: keyof typeof PREPARATIONS): Promise<string> {
   const folder = join(cache, "models", name);
   if (existsSync(join(folder, "reference.safetensors"))) return folder;
-  if (name === "minilm") requireFortunes();
-  if (name === "resnet18") requireFashionMnist();
+  const { script, requires, python = pythonWithTorch }: Preparation = PREPARATIONS[name];
+  requires?.();
   const env = { PYTHONPATH: FIXTURE_SCRIPTS, ONTRAIN_FORTUNES: FORTUNES, ONTRAIN_FASHION_MNIST: FASHION_MNIST };
-  const python = await pythonWithTorch();
-  say(`downloading ${name} and running it in PyTorch`);
-  await run(python, ["-B", join(root, "tests/models/scripts/prepare.py"), join(cache, "models"), name], { env });
+  const interpreter = await python();
+  say(`preparing ${name} in PyTorch`);
+  await run(interpreter, ["-B", join(root, "tests/models/scripts", script), join(cache, "models"), name], { env });
   return folder;
+}
+
+/** What the script saved, with `batches` as the data of `fit`: the groups `split0`, `split1` and so on. */
+export async function preparedReference<Info>(name: keyof typeof PREPARATIONS) {
+  const folder = await preparedModel(name);
+  const { info, group } = loadFixture<Info>(join(folder, "reference"));
+  const batches = (split: string, length: number) => () => Array.from({ length }, (_, i) => group(`${split}${i}`));
+  return { folder, info, group, batches };
+}
+
+export function megabytes(bytes: number): string {
+  return `${(bytes / 1e6).toFixed(1)} MB`;
 }
 
 export function percent(fraction = NaN): string {

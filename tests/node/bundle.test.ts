@@ -20,6 +20,7 @@ function bundles(lines: string[], binary = EMPTY_MODULE): Promise<Map<string, Bu
   const stem = join(folder, "engine-threads");
   writeFileSync(`${stem}.mjs`, [...lines, "export default () => {};"].join("\n"));
   writeFileSync(`${stem}.wasm`, binary);
+  writeFileSync(`${stem}-gpu.wasm`, EMPTY_MODULE);
   return makeBundles({ threads: stem }, { minify: true });
 }
 
@@ -36,14 +37,13 @@ test("the API, the engine scripts and the binary carry one build id", async () =
   const files = await bundles(PATCHED);
   const id = buildId(files);
   expect(id).toMatch(/^[\da-f]{16}$/);
-  for (const path of [
+  const carriers = [...files].filter(([path, bytes]) => !path.endsWith(".wasm") && bytes.includes(id));
+  expect(carriers.map(([path]) => path.replace(/shared-\w+/, "shared"))).toEqual([
     "web/shared.js",
-    "node/shared.js",
     "assets/engine-threads.js",
+    "node/shared.js",
     "assets/engine-threads.node.mjs",
-  ]) {
-    expect(files.get(path)!.includes(`"${id}"`), path).toBe(true);
-  }
+  ]);
 });
 
 test("the build id changes with a script or a binary, and only then", async () => {
@@ -52,4 +52,12 @@ test("the build id changes with a script or a binary, and only then", async () =
   expect(buildId(await bundles(PATCHED))).toBe(id);
   expect(buildId(await bundles([...PATCHED, "globalThis.changed = true;"]))).not.toBe(id);
   expect(buildId(await bundles(PATCHED, withEmptySection))).not.toBe(id);
+});
+
+test("the minified API keeps the names of classes, and what users' bundlers look for", async () => {
+  const api = [...(await bundles(PATCHED))].flatMap(([path, bytes]) => (path.startsWith("web/") ? bytes : [])).join("");
+  expect(api).toMatch(/\bOntrainError=class\b/);
+  expect(api).toMatch(/new Worker\(\w+,\/\* @vite-ignore \*\//);
+  expect(api).toContain('new URL("../assets/engine-threads.wasm",import.meta.url)');
+  expect(new Set(api.match(/\bimport\(.{0,25}/g))).toEqual(new Set(["import(/* webpackIgnore: true */"]));
 });

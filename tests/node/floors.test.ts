@@ -2,6 +2,7 @@ import { readdirSync, readFileSync } from "node:fs";
 import { dirname, join } from "node:path/posix";
 import { parseSync, Visitor } from "rolldown/utils";
 import { expect, test } from "vitest";
+import { entries } from "../../wasm/scripts/entries.mjs";
 
 // A file imports from its own floor and those below. It is on the floor of the longest prefix that its path has.
 const FLOORS = {
@@ -17,7 +18,7 @@ const FLOORS = {
     "lora/generate.ts",
     "session/",
   ],
-  entries: ["index.ts", "ort/"],
+  entries: entries.map(({ source }) => source.replace(/index$/, "") || "index.ts"),
 };
 
 const ALIASES: Record<string, string[]> = {
@@ -25,8 +26,7 @@ const ALIASES: Record<string, string[]> = {
   "#glue": ["runtime/glue.d.ts"],
   "#platform": ["runtime/platform.node.ts", "runtime/platform.web.ts"],
   "#worker": ["runtime/worker.node.ts", "runtime/worker.web.ts"],
-  ontrain: ["index.ts"],
-  "ontrain/ort": ["ort/index.ts"],
+  ...Object.fromEntries(entries.map(({ specifier, source }) => [specifier, [`${source}.ts`]])),
 };
 
 const places = Object.values(FLOORS)

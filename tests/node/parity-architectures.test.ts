@@ -1,4 +1,4 @@
-// Whole architectures against PyTorch: see tests/fixtures/scripts/zoo.py and variants.py.
+// Whole architectures against PyTorch: see tests/fixtures/scripts/zoo.py, variants.py and long.py.
 import { inspect, type SessionOptions, TrainingSession } from "ontrain";
 import { expect, test } from "vitest";
 
@@ -50,31 +50,34 @@ function decoderInputs(model: Uint8Array, feeds: Tensors): Tensors {
   };
 }
 
-test.each([...fixturesIn("architectures"), ...fixturesIn("variants")])("%s trains as in PyTorch", async (name) => {
-  const { info, group } = loadFixture<Info>(name);
-  const [feeds, gradients, model] = [group("feeds"), group("gradients"), fixturePath(`${name}.onnx`)];
-  const inputs = without(feeds, "labels");
-  expect((await inspect(model)).unsupported).toEqual([]);
-  const optimizer = { type: "sgd", learningRate: 0.01 } as const;
-  await using session = await TrainingSession.create({ model, optimizer, ...info.options });
-  expect(session.description.warnings).toEqual([]);
+test.each([...fixturesIn("architectures"), ...fixturesIn("variants"), ...fixturesIn("long")])(
+  "%s trains as in PyTorch",
+  async (name) => {
+    const { info, group } = loadFixture<Info>(name);
+    const [feeds, gradients, model] = [group("feeds"), group("gradients"), fixturePath(`${name}.onnx`)];
+    const inputs = without(feeds, "labels");
+    expect((await inspect(model)).unsupported).toEqual([]);
+    const optimizer = { type: "sgd", learningRate: 0.01 } as const;
+    await using session = await TrainingSession.create({ model, optimizer, ...info.options });
+    expect(session.description.warnings).toEqual([]);
 
-  const before = countedLogits(await session.predict(inputs), feeds, info);
-  expectClose(before, countedLogits(group("outputs"), feeds, info), { label: "logits" });
+    const before = countedLogits(await session.predict(inputs), feeds, info);
+    expectClose(before, countedLogits(group("outputs"), feeds, info), { label: "logits" });
 
-  const trained = session.parameters.filter(({ trainable, dims }) => trainable && elementCount(dims) > 0);
-  const names = trained.map((each) => each.name);
-  const misjudged = [...names.filter((each) => !(each in gradients)), ...Object.keys(without(gradients, ...names))];
-  expect(misjudged, `weights taken for constants, or the reverse: ${misjudged.join(", ")}`).toEqual([]);
-  expectClose((await session.trainStep(feeds)).loss, info.loss, { label: "loss" });
-  await expectAllClose((parameter) => session.getGradient(parameter), gradients, { relative: 1e-3, ofLargest: 1e-5 });
+    const trained = session.parameters.filter(({ trainable, dims }) => trainable && elementCount(dims) > 0);
+    const names = trained.map((each) => each.name);
+    const misjudged = [...names.filter((each) => !(each in gradients)), ...Object.keys(without(gradients, ...names))];
+    expect(misjudged, `weights taken for constants, or the reverse: ${misjudged.join(", ")}`).toEqual([]);
+    expectClose((await session.trainStep(feeds)).loss, info.loss, { label: "loss" });
+    await expectAllClose((parameter) => session.getGradient(parameter), gradients, { relative: 1e-3, ofLargest: 1e-5 });
 
-  await session.optimizerStep();
-  const after = countedLogits(await session.predict(inputs), feeds, info);
-  const exported = await session.exportModelForInferencing();
-  const inOrt = await runInOrt(exported, { ...decoderInputs(exported, feeds), ...feeds });
-  // The export rounds float16 weights again, and ONNX Runtime computes with them in that type.
-  const relative = name.endsWith("float16") ? 5e-3 : 1e-4;
-  expect(after).not.toEqual(before);
-  expectClose(countedLogits(inOrt, feeds, info), after, { relative, label: "exported" });
-});
+    await session.optimizerStep();
+    const after = countedLogits(await session.predict(inputs), feeds, info);
+    const exported = await session.exportModelForInferencing();
+    const inOrt = await runInOrt(exported, { ...decoderInputs(exported, feeds), ...feeds });
+    // The export rounds float16 weights again, and ONNX Runtime computes with them in that type.
+    const relative = name.endsWith("float16") ? 5e-3 : 1e-4;
+    expect(after).not.toEqual(before);
+    expectClose(countedLogits(inOrt, feeds, info), after, { relative, label: "exported" });
+  },
+);

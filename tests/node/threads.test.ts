@@ -22,42 +22,51 @@ async function expectRecovery(code: string, failure: RegExp): Promise<void> {
   expect(JSON.parse(stdout)).toEqual([expect.stringMatching(failure), expect.stringMatching(/^RELEASED/), "none"]);
 }
 
-test.each([
-  ["step", "old.step(batch)", /^RUNTIME: .*a thread was stopped/],
-  ["shutdown", "shutdown()", /^none$/],
-])("a thread that is killed does not hang the next %s", async (_, call, failure) => {
+test("a thread that is killed between tasks does not hang the next step or shutdown", async () => {
   const code = `
     configure({ threads: 2 });
     const spawned = new Promise((resolve) => process.once("worker", resolve));
     const old = await create();
     await old.step(batch);
-    (await spawned).terminate();
-    const failure = await failureOf(${call});`;
-  await expectRecovery(code, failure);
+    await (await spawned).terminate();
+    const failure = (await failureOf(old.step(batch))) + ", " + (await failureOf(shutdown()));`;
+  await expectRecovery(code, /^none, none$/);
 });
 
-/** Once a thread has found its entry point, empties its function table, so that its first task traps. */
+/** Once a thread has found its entry point, empties its function table, so that its first task traps or ends it. */
 const SABOTAGE = `
-  if (process.env.TRAP && (await import("node:worker_threads")).workerData === "em-pthread") {
+  if (process.env.FATE && (await import("node:worker_threads")).workerData === "em-pthread") {
     const { get } = WebAssembly.Table.prototype;
     WebAssembly.Table.prototype.get = function (index) {
       const entry = get.call(this, index);
       for (let at = 0; at < this.length; at++) this.set(at, null);
-      return entry;
+      return (argument) => {
+        try {
+          return entry(argument);
+        } finally {
+          if (process.env.FATE === "ends") process.exit();
+        }
+      };
     };
   }`;
 
-test.each([false, true])("a trap in a thread is RUNTIME, with worker: %s", async (worker) => {
+test.each([
+  ["traps", false, /^RUNTIME: The core crashed/],
+  ["traps", true, /^RUNTIME: The core crashed/],
+  ["ends", false, /^RUNTIME: .*a thread was stopped/],
+])("a thread that %s inside a task is RUNTIME, with worker: %s", async (fate, worker, failure) => {
   const assets = temporary("assets");
   cpSync("dist/assets", assets, { recursive: true });
   for (const name of readdirSync(assets).filter((each) => each.endsWith(".node.mjs"))) {
     writeFileSync(join(assets, name), SABOTAGE + readFileSync(join(assets, name), "utf8"));
   }
+  // On a busy machine, the caller may take all of a step's tasks itself.
   const code = `
     configure({ threads: 2, worker: ${worker}, assetsUrl: ${JSON.stringify(assets)} });
-    process.env.TRAP = "1";
+    process.env.FATE = "${fate}";
     const old = await create();
-    delete process.env.TRAP;
-    const failure = await failureOf(old.step(batch));`;
-  await expectRecovery(code, /^RUNTIME: The core crashed/);
+    delete process.env.FATE;
+    let failure = "none";
+    while (failure === "none") failure = await failureOf(old.step(batch));`;
+  await expectRecovery(code, failure);
 });

@@ -21,9 +21,16 @@ function machine(location: string) {
   const [bin, emscripten] = [join(root, "usr/bin"), join(root, location)];
   for (const name of ["cmake", "ninja"]) writeScript(join(bin, name), "");
   writeScript(join(emscripten, "emcc"), "echo 4.0.9");
-  writeScript(join(emscripten, "em-config"), `test "$1" = EMSCRIPTEN_ROOT && echo "${emscripten}"`);
+  writeScript(
+    join(emscripten, "em-config"),
+    `case $1 in EMSCRIPTEN_ROOT) echo "${emscripten}";; BINARYEN_ROOT) echo "${root}";; *) exit 1;; esac`,
+  );
   mkdirSync(join(emscripten, "cmake/Modules"), { recursive: true });
-  return { root, bin, toolchain: { emscripten, cmake: join(bin, "cmake"), ninja: join(bin, "ninja"), env: {} } };
+  return {
+    root,
+    bin,
+    toolchain: { emscripten, binaryen: root, cmake: join(bin, "cmake"), ninja: join(bin, "ninja"), env: {} },
+  };
 }
 
 /** The toolchain that a new process finds on this PATH, or its complaint. */

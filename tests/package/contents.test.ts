@@ -2,7 +2,9 @@
 import { readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { gzipSync } from "node:zlib";
+import { parseSync } from "rolldown/utils";
 import { expect, inject, test } from "vitest";
+import { entries } from "../../wasm/scripts/entries.mjs";
 import { cache, root } from "../../wasm/scripts/host.mjs";
 import { run } from "./support/project.js";
 
@@ -16,9 +18,26 @@ const files = readdirSync(installed, { recursive: true, withFileTypes: true })
 const read = (file: string) => readFileSync(join(installed, file));
 const tool = (name: string, ...args: string[]) => run(join(root, "node_modules/.bin", name), args, project);
 
+/** The scripts that a page downloads when it imports an entry. */
+function loadedBy(entry: string): Set<string> {
+  const scripts = new Set([`dist/web/${entry}.js`]);
+  for (const script of scripts) {
+    const { staticImports, staticExports } = parseSync(script, String(read(script))).module;
+    for (const { moduleRequest } of [...staticImports, ...staticExports.flatMap((each) => each.entries)]) {
+      if (moduleRequest) scripts.add(join("dist/web", moduleRequest.value));
+    }
+  }
+  return scripts;
+}
+
+test("every script for the web belongs to an entry, and no entry loads another", () => {
+  const loaded = entries.flatMap(({ name }) => [...loadedBy(name)]);
+  expect(new Set(loaded)).toEqual(new Set(files.filter((file) => file.startsWith("dist/web/"))));
+  expect(loaded.filter((file) => !file.includes("/shared-"))).toEqual(entries.map(({ name }) => `dist/web/${name}.js`));
+});
+
 test.each(["relaxed", "threads", "single"])("a browser that takes the %s binary downloads at most 700 KB", (name) => {
-  const api = files.filter((file) => file.startsWith("dist/web/"));
-  const downloads = [...api, `dist/assets/engine-${name}.js`, `dist/assets/engine-${name}.wasm`];
+  const downloads = [...loadedBy("index"), `dist/assets/engine-${name}.js`, `dist/assets/engine-${name}.wasm`];
   const bytes = downloads.reduce((sum, file) => sum + gzipSync(read(file)).length, 0);
   console.log(`${name}: ${bytes} bytes gzipped`);
   expect(bytes).toBeLessThanOrEqual(MAX_DOWNLOAD_BYTES);
@@ -28,7 +47,7 @@ test("there is only what users need, and nothing else to install", () => {
   const outsideDist = files.filter((file) => !file.startsWith("dist/"));
   expect(outsideDist.toSorted()).toEqual(["LICENSE", "README.md", "THIRD-PARTY-NOTICES.md", "package.json"]);
   const expected =
-    /^dist\/((web|node)\/[\w-]+\.js|assets\/engine-[\w.]+|types\/.+\.d\.ts|custom\/[\w.]+|LICENSES\.txt)$/;
+    /^dist\/((web|node)\/[\w-]+\.js|assets\/engine-[\w.-]+|types\/.+\.d\.ts|custom\/[\w.]+|LICENSES\.txt)$/;
   expect(files.filter((file) => file.startsWith("dist/") && !expected.test(file))).toEqual([]);
   expect(readdirSync(join(project, "node_modules")).filter((name) => !name.startsWith("."))).toEqual(["ontrain"]);
 });
@@ -62,8 +81,16 @@ test("the types resolve for every consumer of ES modules", async () => {
 test("a strict program compiles against the types, without those of Node", async () => {
   const program = `
     import { OntrainError, tensor, TrainingSession } from "ontrain";
+    import { rows } from "ontrain/data";
+    import { joinFederation } from "ontrain/flower";
+    import { pretrained } from "ontrain/hub";
+    import * as nn from "ontrain/nn";
+    export const tuned = pretrained("me/model").then(({ model, externalData }) => TrainingSession.create({ model, externalData }));
+    export const squared = nn.loss((feeds, model) => model(feeds.pair).logits.sub(feeds.pair.labels).square().mean());
     await using session = await TrainingSession.create({ model: "/model.onnx", loss: "crossEntropy" });
     export const { loss }: { loss: number } = await session.step({ input: tensor([1, 2]) });
+    await session.fit(rows([{ x: 1, y: "a" }], { features: ["x"], label: "y" }));
+    await joinFederation({ url: "/", session, data: {}, fit: (config) => ({ epochs: Number(config.epochs) }) });
     export const codeOf = (error: OntrainError): string => error.code;
     // @ts-expect-error -- there is no such loss, so the types must not be \`any\`.
     await TrainingSession.create({ model: "/model.onnx", loss: "other" });`;

@@ -1,7 +1,7 @@
-import type { Batch, WorkloadName } from "../workloads.js";
+import type { Batch, Workload, WorkloadName } from "../workloads.js";
 
 export interface Setup {
-  library: "peak" | "ontrain" | "ort-training" | "ort-forward" | "jax-js" | "tfjs";
+  library: "peak" | "ontrain" | "ort-training" | "ort-forward" | "jax-js" | "tfjs" | "transformers-js";
   workload: WorkloadName;
   threads: number;
   /** Multiplies the batch. */
@@ -10,6 +10,10 @@ export interface Setup {
   simd128?: boolean;
   /** Steps through `fit`. */
   fit?: boolean;
+  /** "groups" gives the optimizer the usual ones. "search" trains the batch's halves as anchors and positives. */
+  variant?: "groups" | "search" | "sgd";
+  /** Other data than the workload's. A smaller vocabulary takes the model with the small table. */
+  changes?: Partial<Workload>;
   /** Computes on the GPU, in Node. */
   webgpu?: boolean;
 }
@@ -26,6 +30,8 @@ export interface Memory {
   totalBytes: number;
   parameterBytes: number;
   activationBytes: number;
+  /** Of `long`, at LONGER_TOKENS with `recompute`. */
+  recomputedBytes?: number;
 }
 
 export interface Kernel {
@@ -45,6 +51,10 @@ export function stepping<T>(batches: T[], step: (batch: T) => Promise<number | u
     return loss;
   };
 }
+
+/** Stands in for a loss, so that the tokens of two contestants are compared. */
+export const checksumOf = (tokens: number[]): number =>
+  1 + tokens.reduce((sum, token) => (31 * sum + token) % 997, tokens.length);
 
 export async function fetchBytes(url: string): Promise<Uint8Array<ArrayBuffer>> {
   const response = await fetch(url);

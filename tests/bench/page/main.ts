@@ -9,6 +9,7 @@ const LIBRARIES: Record<Setup["library"], () => Promise<Create>> = {
   "ort-forward": async () => (await import("./ort.js")).createForward,
   "jax-js": async () => (await import("./jax.js")).create,
   tfjs: async () => (await import("./tfjs.js")).create,
+  "transformers-js": async () => (await import("./transformers.js")).create,
 };
 
 let contestant: Contestant;
@@ -17,7 +18,7 @@ const bench = {
   async create(setup: Setup): Promise<void> {
     // Enough batches that a small model does not learn them by heart, which would leave it no gradient.
     const length = workloadOf(setup.workload).small && !setup.scale ? 128 : 4;
-    const batches = Array.from({ length }, (_, seed) => makeBatch(setup.workload, seed, setup.scale));
+    const batches = Array.from({ length }, (_, seed) => makeBatch(setup.workload, seed, setup.scale, setup.changes));
     contestant = await (await LIBRARIES[setup.library]())(setup, batches);
   },
   async time(steps: number): Promise<{ milliseconds: number; loss?: number }> {

@@ -23,7 +23,7 @@ export interface Operators<T> {
   rows(table: T, indices: T): T;
   /** Row `index` of axis 1, which is dropped. */
   column(x: T, index: number): T;
-  activation(name: "relu" | "relu6" | "gelu" | "silu" | "tanh" | "softmax", x: T): T;
+  activation(name: "relu" | "relu6" | "gelu" | "silu" | "sigmoid" | "tanh" | "softmax", x: T): T;
   /** Padded to keep the size, before the stride. */
   conv(x: T, filter: T, stride: number, groups: number): T;
   maxPool(x: T, size: number, stride: number, padding: number): T;
@@ -176,5 +176,28 @@ export function logitsOf<T>(workload: WorkloadName, op: Operators<T>, weights: R
     return linear("model.model.embed_tokens", norm("model.model.norm", x));
   }
 
-  return { mlp: () => linear("2", linear("0", input, true)), cnn, resnet, mobilenet, encoder, lora }[workload]();
+  function lstm(): T {
+    const [batch, length] = op.shape(input) as [number, number];
+    const zeros = op.constant(new Float32Array(batch * 128), [batch, 128]);
+    const states = [0, 1].map(() => ({ hidden: zeros, cell: zeros }));
+    for (let time = 0; time < length; time++) {
+      let x = op.column(input, time);
+      for (const [layer, state] of states.entries()) {
+        const product = (part: string, y: T) =>
+          op.linear(y, weights[`lstm.weight_${part}_l${layer}`]!, weights[`lstm.bias_${part}_l${layer}`], false);
+        const sums = op
+          .halves(op.add(product("ih", x), product("hh", state.hidden)))
+          .flatMap((half) => op.halves(half));
+        const [i, f, g, o] = sums.map((sum, gate) => op.activation(gate === 2 ? "tanh" : "sigmoid", sum));
+        state.cell = op.add(op.multiply(f!, state.cell), op.multiply(i!, g!));
+        x = state.hidden = op.multiply(o!, op.activation("tanh", state.cell));
+      }
+    }
+    return linear("out", states[1]!.hidden);
+  }
+
+  const mlp = () => linear("2", linear("0", input, true));
+  const networks: Partial<Record<WorkloadName, () => T>> = { mlp, cnn, resnet, mobilenet, encoder, lora, lstm };
+  if (!networks[workload]) throw new Error("it has no gradient for a lookup");
+  return networks[workload]();
 }

@@ -11,10 +11,9 @@ async function load(url: string, threads: number): Promise<any> {
 
 function inputsOf(ort: any, { dims, input }: Batch): Record<string, unknown> {
   if (input instanceof Float32Array) return { input: new ort.Tensor("float32", input, dims) };
-  return {
-    input_ids: new ort.Tensor("int64", BigInt64Array.from(input, BigInt), dims),
-    attention_mask: new ort.Tensor("int64", new BigInt64Array(input.length).fill(1n), dims),
-  };
+  const input_ids = new ort.Tensor("int64", BigInt64Array.from(input, BigInt), dims);
+  if (dims.length === 1) return { input_ids };
+  return { input_ids, attention_mask: new ort.Tensor("int64", new BigInt64Array(input.length).fill(1n), dims) };
 }
 
 /** The last release that trains. */

@@ -4,7 +4,7 @@ import "@tensorflow/tfjs-core/dist/register_all_gradients.js";
 import { type Create, stepping } from "./contestant.js";
 import { loadWeights, logitsOf, type Operators } from "./networks.js";
 
-const ACTIVATIONS = { relu: tf.relu, relu6: tf.relu6, tanh: tf.tanh, softmax: tf.softmax };
+const ACTIVATIONS = { relu: tf.relu, relu6: tf.relu6, sigmoid: tf.sigmoid, tanh: tf.tanh, softmax: tf.softmax };
 
 const channelsLast = (x: tf.Tensor) => tf.transpose(x, [0, 2, 3, 1]) as tf.Tensor4D;
 const channelsFirst = (x: tf.Tensor) => tf.transpose(x, [0, 3, 1, 2]);

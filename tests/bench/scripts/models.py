@@ -9,6 +9,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import onnx
 import peft
 import safetensors.torch
@@ -16,7 +17,7 @@ import torch
 import torchvision
 import transformers as hf
 from common import Tensors, export
-from decoders import Decoder, export_decoder, tie_embeddings
+from decoders import Decoder, export_decoder, quantise, tie_embeddings
 from torch import Tensor, nn
 
 OPSET = 17
@@ -32,6 +33,48 @@ class Logits(nn.Module):
     def forward(self, input_ids: Tensor, attention_mask: Tensor) -> Any:
         logits = self.model(input_ids=input_ids, attention_mask=attention_mask).logits
         return logits if logits.dim() == 2 else logits[0, :-1]
+
+
+class Sequences(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        self.lstm, self.out = nn.LSTM(16, 128, 2, batch_first=True), nn.Linear(128, 10)
+
+    def forward(self, x: Tensor) -> Any:
+        return self.out(self.lstm(x)[0][:, -1])
+
+
+def table(rows: int) -> tuple[Any, Tensors]:
+    return nn.Sequential(nn.Embedding(rows, 32), nn.Linear(32, 10)), {"input_ids": torch.ones(256, dtype=torch.long)}
+
+
+def billion() -> onnx.ModelProto:
+    """Llama-3.2-1B's shape. Its floats would be 5 GB, so it is exported narrow, and then widened."""
+    sizes = {32: 8192, 96: 128256}
+    config = hf.LlamaConfig(
+        vocab_size=96, hidden_size=2048, num_hidden_layers=16, num_attention_heads=32, num_key_value_heads=8,
+        intermediate_size=32, rms_norm_eps=1e-5, tie_word_embeddings=True, attn_implementation="eager",
+    )  # fmt: skip
+    proto = quantise(tie_embeddings(export_decoder(Decoder(hf.LlamaForCausalLM(config).eval(), past=True))))
+    stored = {entry.name: entry for entry in proto.graph.initializer}
+    random = np.random.default_rng(0)
+
+    def replace(name: str, values: Any) -> None:
+        stored[name].CopyFrom(onnx.numpy_helper.from_array(values, name))
+
+    for node in proto.graph.node:
+        if node.op_type == "Gather" and node.input[0] in stored:
+            replace(node.input[0], 0.02 * random.standard_normal((sizes[96], 2048), np.float32))
+        if node.op_type == "MatMulNBits" and "/mlp/" in node.name:
+            shape = {attribute.name: attribute for attribute in node.attribute}
+            for axis in (shape["N"], shape["K"]):
+                axis.i = sizes.get(axis.i, axis.i)
+            blocks = (shape["N"].i, shape["K"].i // 32)
+            replace(node.input[1], random.integers(256, size=(*blocks, 16), dtype=np.uint8))
+            replace(node.input[2], random.uniform(-0.005, 0.005, blocks).astype(np.float32))
+    del proto.graph.value_info[:]
+    proto.graph.output[0].type.tensor_type.shape.dim[2].dim_value = sizes[96]
+    return proto
 
 
 def tokens(batch: int, length: int) -> Tensors:
@@ -55,6 +98,10 @@ def network(name: str) -> tuple[Any, Tensors]:
         return torchvision.models.resnet18(num_classes=10), {"input": torch.randn(8, 3, 112, 112)}
     if name == "mobilenet":
         return torchvision.models.mobilenet_v2(num_classes=10, dropout=0), {"input": torch.randn(8, 3, 128, 128)}
+    if name == "lstm":
+        return Sequences(), {"input": torch.randn(32, 200, 16)}
+    if name == "table":
+        return table(1_000_000)
     if name == "encoder":
         minilm = hf.BertConfig(
             hidden_size=384, num_hidden_layers=6, num_attention_heads=12, intermediate_size=1536, num_labels=10,
@@ -71,6 +118,9 @@ def network(name: str) -> tuple[Any, Tensors]:
 
 def main(folder: Path, name: str) -> None:
     torch.manual_seed(0)
+    if name == "billion":
+        onnx.save(billion(), folder / "model.onnx")
+        return
     model, inputs = network(name)
     # An exporter merges equal tensors, such as fresh biases, and there would be fewer to train.
     with torch.no_grad():
@@ -78,6 +128,11 @@ def main(folder: Path, name: str) -> None:
             if vector.dim() == 1:
                 vector += 0.01 * torch.rand_like(vector)
 
+    if name == "long":
+        onnx.save(quantise(tie_embeddings(export_decoder(Decoder(model.model, past=True)))), folder / "model.onnx")
+        # transformers.js stops at the end-of-text token, and we are told of none.
+        (folder / "config.json").write_text(json.dumps(model.model.config.to_dict() | {"eos_token_id": None}))
+        return
     if name == "lora":
         plain = tie_embeddings(export_decoder(Decoder(model.model, past=True)))
         peft.inject_adapter_in_model(peft.LoraConfig(r=8, target_modules=["q_proj", "v_proj"]), model.model)
@@ -87,6 +142,10 @@ def main(folder: Path, name: str) -> None:
                 nn.init.normal_(parameter, std=1e-9)
     else:
         axes = {key: {0: "batch"} for key in (*inputs, "logits")}
+        if name == "lstm":
+            axes["input"][1] = "steps"
+        if name == "table":
+            onnx.save(export(table(10_000)[0], inputs, axes, opset=OPSET), folder / "small.onnx")
         # Folding would merge BatchNorm into the convolutions.
         plain = export(model.eval(), inputs, axes, optimise=name == "encoder", opset=OPSET)
     onnx.save(plain, folder / "model.onnx")

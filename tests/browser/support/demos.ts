@@ -6,9 +6,11 @@ import type { Browser, Page } from "playwright-core";
 import { afterAll, beforeAll, expect, onTestFinished } from "vitest";
 import { runTool } from "../../../wasm/scripts/packages.mjs";
 import { launchChromium } from "./chromium.js";
+import { expectToFit, PATIENCE, press, textOf } from "./driving.js";
 import { ISOLATION_HEADERS, serve, type Server } from "./server.js";
 
-const PATIENCE = 20 * 60_000;
+export { expectToFit, press, textOf };
+
 const site = mkdtempSync(join(tmpdir(), "ontrain-demos-"));
 let browser: Browser;
 let server: Server;
@@ -58,20 +60,6 @@ export async function openDemo(name: string, hub: Record<string, string> = {}): 
   return page;
 }
 
-/** Waits for an element's text, and fails at once if the page shows an error instead. */
-export async function textOf(page: Page, selector: string, pattern: RegExp): Promise<string> {
-  const wanted = page.locator(selector, { hasText: pattern });
-  const problem = page.locator("[role=alert]:not(:empty)");
-  await wanted.or(problem).first().waitFor({ timeout: PATIENCE });
-  if ((await wanted.count()) === 0) throw new Error(await problem.innerText());
-  return wanted.first().innerText();
-}
-
-/** By keyboard. */
-export function press(page: Page, name: string): Promise<void> {
-  return page.getByRole("button", { name, exact: true }).press("Enter");
-}
-
 /** Trains a little, stops, reloads, and resumes to the end. */
 export async function trainAcrossReload(page: Page): Promise<void> {
   await press(page, "Train");
@@ -90,18 +78,4 @@ export async function download(page: Page, fileName: string): Promise<Uint8Array
     press(page, `Download ${fileName}`),
   ]);
   return readFileSync(await file.path());
-}
-
-/** Checks that the page fits a desktop and a phone. With ONTRAIN_SCREENSHOTS set to a folder, saves both views there. */
-export async function expectToFit(page: Page, name: string): Promise<void> {
-  for (const [width, colorScheme] of [
-    [360, "dark"],
-    [1180, "light"],
-  ] as const) {
-    await page.setViewportSize({ width, height: 760 });
-    await page.emulateMedia({ colorScheme });
-    await expect.poll(() => page.evaluate(() => document.documentElement.scrollWidth)).toBeLessThanOrEqual(width);
-    const folder = process.env.ONTRAIN_SCREENSHOTS;
-    if (folder) await page.screenshot({ path: join(folder, `${name}-${colorScheme}.png`), fullPage: true });
-  }
 }

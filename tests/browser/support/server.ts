@@ -45,7 +45,9 @@ function sendFile(file: string, response: ServerResponse): void {
 export function routesOf(path: string, folder: string | undefined): Record<string, Route> {
   const routes: Record<string, Route> = {};
   if (folder === undefined) return routes;
-  for (const name of readdirSync(folder)) routes[`${path}/${name}`] = (_, to) => sendFile(join(folder, name), to);
+  for (const name of readdirSync(folder, { recursive: true, encoding: "utf8" })) {
+    routes[`${path}/${name}`] = (_, to) => sendFile(join(folder, name), to);
+  }
   return routes;
 }
 

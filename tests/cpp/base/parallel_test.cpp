@@ -2,6 +2,8 @@
 
 #include <gmock/gmock.h>
 
+#include <atomic>
+#include <thread>
 #include <vector>
 
 namespace ontrain {
@@ -18,6 +20,30 @@ TEST(Parallel, RunsEachTaskOnceAlsoInNestedLoops) {
     });
     EXPECT_THAT(visits, testing::Each(1));
   }
+}
+
+TEST(Parallel, OthersTakeOverTheTasksOfAThreadThatIsHeldUp) {
+  SetThreadCount(2);
+  constexpr int kTasks = 100;
+  for (const int slow : {0, kTasks / 2, kTasks - 1}) {
+    std::atomic<int> finished = 0;
+    ParallelFor(kTasks, [&](int64_t task) {
+      while (task == slow && finished < kTasks - 1) std::this_thread::yield();
+      ++finished;
+    });
+    EXPECT_EQ(finished, kTasks);
+  }
+  SetThreadCount(1);
+}
+
+TEST(Parallel, AThreadThatComesLateNeverRunsATaskOfAnEndedLoop) {
+  SetThreadCount(5);
+  for (int loop = 0; loop < 20'000; ++loop) {
+    std::vector<int> visits(2 + (loop % 9));
+    ParallelFor(std::ssize(visits), [&visits, loop](int64_t task) { visits[task] += loop; });
+    ASSERT_THAT(visits, testing::Each(loop));
+  }
+  SetThreadCount(1);
 }
 
 }  // namespace

@@ -11,6 +11,7 @@
 #include "base/random.h"
 #include "base/text.h"
 #include "compiler/plan_builder.h"
+#include "graph/banded_bias.h"
 #include "graph/ops.h"
 
 namespace ontrain {
@@ -118,6 +119,105 @@ void BatchNorms(Trial& trial) {
   trial.Differentiate(Relu(normed.y), inputs);
 }
 
+// Of `queries` rows, for keys that are hidden where `hides` says so.
+Value Mask(Trial& trial, int64_t queries, int64_t keys, float hidden, const std::function<bool(int, int)>& hides) {
+  std::vector<float> bias;
+  for (int i = 0; i < queries * keys; ++i) bias.push_back(hides(i / keys, i % keys) ? hidden : 0);
+  return trial.Given(Tensor::FromFloats({queries, keys}, bias));
+}
+
+// Over two blocks of queries and two tiles of keys, with sizes that fill no vector.
+void Attentions(Trial& trial) {
+  constexpr int64_t kQueries = 101;
+  constexpr int64_t kKeys = 251;
+  constexpr float kLowest = std::numeric_limits<float>::lowest();
+  const Values biases = {
+      Value(),
+      trial.Input({2, 1, kQueries, kKeys}, -3, 3),
+      trial.Input({4, 1, kKeys}, -3, 3),
+      // Padding, a causal mask with a past, a sliding window, and rows that see nothing or only the last tile.
+      Mask(trial, 1, kKeys, kLowest, [](int, int key) { return key < 7 || key > 200; }),
+      Mask(trial, kQueries, kKeys, -kInfinity, [](int query, int key) { return key > query + 150; }),
+      Mask(trial, kQueries, kKeys, kLowest, [](int query, int key) { return std::abs(key - (2 * query)) > 30; }),
+      Mask(trial, kQueries, kKeys, -kInfinity, [](int query, int key) { return query == 3 || key < 245; }),
+      Mask(trial, kQueries, kKeys, kLowest, [](int query, int key) { return query == 99 || key > query; }),
+  };
+  for (size_t i = 0; i < biases.size(); ++i) {
+    const int64_t groups = int64_t{1} << (i % 3);
+    const Values inputs = {trial.Input({2, 4, kQueries, 5}), trial.Input({2, groups, kKeys, 5}, -2, 2),
+                           trial.Input({2, groups, kKeys, 7})};
+    // The gradient of a key adds up to 404 terms, so this keeps it near 1, for which the tolerance is.
+    const Value y = FusedAttention(inputs[0], inputs[1], inputs[2], biases[i]) * 0.125;
+    trial.Differentiate(y, i == 1 ? Values{inputs[0]} : inputs);
+  }
+}
+
+// A causal mask with a past and padding on the left, and a window around each query over a bias that trains.
+Values BandedMasks(Trial& trial, int64_t queries, Value of_keys) {
+  Graph& graph = of_keys.graph();
+  const Value keys = Arange(graph, of_keys.dim(-1));
+  const Value positions = Unsqueeze(Arange(graph, queries), 1) + trial.Given(Tensor::FromInts({2, 1, 1, 1}, {150, -3}));
+  const Value lowest = graph.Float(std::numeric_limits<float>::lowest());
+  return {Select(And(LessEqual(keys, positions), Less(graph.Int(4), keys)), graph.Float(0), lowest),
+          Select(Or(Less(keys + 5, positions - 30), LessEqual(positions + 9, keys)), graph.Float(-kInfinity), of_keys)};
+}
+
+void MaskedAttentions(Trial& trial) {
+  const Value of_keys = trial.Input({4, 1, 251});
+  const Value key = trial.Given(Tensor::FromInts({2}, {5, 6}));
+  for (const Value mask : BandedMasks(trial, 101, of_keys)) {
+    const Values inputs = {trial.Input({2, 4, 101, 5}), trial.Input({2, 2, 251, 5}), trial.Input({2, 2, 251, 7}),
+                           of_keys};
+    const Value y = FusedAttention(inputs[0], inputs[1], inputs[2], mask, RandomMask(key, 3, {2, 4, 101, 251}, 0.3F));
+    trial.Differentiate(y * 0.125, inputs);
+    const Value replaced = Cast(Less(mask, mask.graph().Float(0)), DataType::kFloat32);
+    trial.Differentiate(FusedAttention(inputs[0], inputs[1], inputs[2], mask, {}, replaced) * 0.125, inputs);
+  }
+  Attentions(trial);
+}
+
+// Of sizes that fill no vector and no panel, and in several groups of examples.
+void Recurrences(Trial& trial) {
+  using enum Recurrence::Cell;
+  const GateFunction tanh{GateFunction::kTanh};
+  const GateFunction hard{GateFunction::kLinear, 0.9F, 0.5F, {0, 1}};
+  for (const Recurrence::Cell cell : {kRnn, kGru, kGruResetFirst, kLstm}) {
+    for (const bool usual : {true, false}) {
+      const Recurrence layer{cell, !usual, {usual ? GateFunction() : hard, tanh, usual ? tanh : hard}};
+      const int64_t size = usual ? 27 : 3;
+      const Value sums = trial.Input({4, 5, layer.gates() * size});
+      const Values inputs = {sums,
+                             trial.Input({layer.gates() * size, size}, -0.2F, 0.2F),
+                             trial.Input({5, size}),
+                             cell == kLstm ? trial.Input({5, size}) : Value(),
+                             cell == kGru && usual ? trial.Input({size}) : Value(),
+                             usual ? Value() : trial.Given(Tensor::FromInts({5}, {4, 0, 2, 1, 3}))};
+      Values operands = inputs;
+      // A value in the arena, which the gates may overwrite.
+      if (usual) operands[0] = sums * 2;
+      const Values results = Build<Op::kRecurrent>(layer, operands);
+      Values wanted(inputs.begin(), inputs.end() - 1);
+      std::erase(wanted, Value());
+      trial.Differentiate((cell == kLstm ? results[1] + results[3] : results[1]) * 0.25, wanted);
+    }
+  }
+}
+
+// Weights too large for the cache, and deeper than one slab.
+void LargeRecurrence(Trial& trial) {
+  constexpr int64_t kSize = 281;
+  const Values inputs = {trial.Input({2, 3, 4 * kSize}), trial.Input({4 * kSize, kSize}, -0.03F, 0.03F),
+                         trial.Input({3, kSize}), trial.Input({3, kSize})};
+  const Recurrence layer{
+      Recurrence::Cell::kLstm, false, {GateFunction(), {GateFunction::kTanh}, {GateFunction::kTanh}}};
+  trial.Differentiate(Build<Op::kRecurrent>(layer, {inputs[0], inputs[1], inputs[2], inputs[3], {}, {}})[1], inputs);
+}
+
+void AllRecurrences(Trial& trial) {
+  Recurrences(trial);
+  LargeRecurrence(trial);
+}
+
 void ClipFactors(Trial& trial) {
   const Values usual = {trial.Input({3, 5}), trial.Input({})};
   for (const double max_norm : {0.5, 50.0}) trial.Output(Build<Op::kClipFactor>(Clipping{max_norm}, usual)[0]);
@@ -134,12 +234,21 @@ void SgdUpdates(Trial& trial) {
 
 TEST(Decompositions, AgreeWithEveryFusedKernel) {
   const std::map<Op, std::function<void(Trial&)>> cases = {
-      {Op::kSoftmax, Softmaxes},       {Op::kSoftmaxGradient, Softmaxes},
-      {Op::kLogSoftmax, LogSoftmaxes}, {Op::kCrossEntropy, CrossEntropies},
-      {Op::kLayerNorm, LayerNorms},    {Op::kLayerNormGradient, LayerNorms},
-      {Op::kBatchNorm, BatchNorms},    {Op::kBatchNormGradient, BatchNorms},
-      {Op::kClipFactor, ClipFactors},  {Op::kAdamUpdate, [](Trial& trial) { trial.Update<Op::kAdamUpdate>({}, 8, 2); }},
+      {Op::kSoftmax, Softmaxes},
+      {Op::kSoftmaxGradient, Softmaxes},
+      {Op::kLogSoftmax, LogSoftmaxes},
+      {Op::kCrossEntropy, CrossEntropies},
+      {Op::kLayerNorm, LayerNorms},
+      {Op::kLayerNormGradient, LayerNorms},
+      {Op::kBatchNorm, BatchNorms},
+      {Op::kBatchNormGradient, BatchNorms},
+      {Op::kClipFactor, ClipFactors},
+      {Op::kAdamUpdate, [](Trial& trial) { trial.Update<Op::kAdamUpdate>({}, 8, 2); }},
       {Op::kSgdUpdate, SgdUpdates},
+      {Op::kAttention, MaskedAttentions},
+      {Op::kAttentionGradient, MaskedAttentions},
+      {Op::kRecurrent, AllRecurrences},
+      {Op::kRecurrentGradient, AllRecurrences},
   };
   for (const PrimitiveTraits& traits : kPrimitives) {
     if (traits.kind != PrimitiveTraits::kFused) continue;
@@ -152,6 +261,39 @@ TEST(Decompositions, AgreeWithEveryFusedKernel) {
     };
     EXPECT_THAT(results(false), testing::Pointwise(testing::NanSensitiveFloatNear(2e-6F), results(true)));
   }
+}
+
+TEST(BandedBias, EqualsTheMaskThatItStandsFor) {
+  Trial trial;
+  std::vector<Value> errors;
+  for (const Value mask : BandedMasks(trial, 101, trial.Input({4, 1, 251}))) {
+    const std::optional<BandedBias> banded = AsBanded(mask);
+    ASSERT_TRUE(banded);
+    errors.push_back(SumAll(Cast(Not(Equal(banded->Whole(), mask)), DataType::kFloat32)));
+    // A distance depends on the query in another way.
+    const Value keys = Arange(mask.graph(), 251);
+    EXPECT_FALSE(AsBanded(mask + Cast(keys - Unsqueeze(Slice(keys, 0, 0, 101), 1), DataType::kFloat32)));
+  }
+  trial.Output(errors[0] + errors[1]);
+  EXPECT_EQ(trial.Run(Op::kReduce, false)[0], 0);
+}
+
+TEST(BandedBias, TakesBoundsOnADistance) {
+  Trial trial;
+  const Value queries = trial.Given(Tensor::FromInts({1, 1, 5, 1}, {0, 1, 2, 3, 9}));
+  Graph& graph = queries.graph();
+  const Value distance = queries - Arange(graph, 7);
+  const Value two = graph.Int(2);
+  Value errors = graph.Float(0);
+  for (const Value visible : {LessEqual(graph.Int(0), distance), Less(distance, two), Less(Abs(distance), two),
+                              LessEqual(Abs(distance), two), Less(two, Abs(distance))}) {
+    const Value mask = Cast(visible, DataType::kFloat32);
+    const std::optional<BandedBias> banded = AsBanded(mask);
+    ASSERT_TRUE(banded);
+    errors = errors + SumAll(Abs(banded->Whole() - mask));
+  }
+  trial.Output(errors);
+  EXPECT_EQ(trial.Run(Op::kReduce, false)[0], 0);
 }
 
 }  // namespace

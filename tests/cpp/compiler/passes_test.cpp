@@ -135,6 +135,24 @@ TEST(Passes, RecomputingHalvesTheArenaAndKeepsEveryBit) {
   EXPECT_EQ(recomputed.gradients, kept.gradients);
 }
 
+TEST(Passes, RecomputingKeepsOneValueForEachBlockOfATransformer) {
+  constexpr int64_t kRows = 32;
+  constexpr int64_t kWidth = 160;
+  const auto arena_bytes = [&](int blocks) {
+    const auto body = [&](const Values& p) {
+      Value x = p[0];
+      for (int block = 0; block < blocks; ++block) {
+        const Value normed = LayerNorm(x, Value(), Value(), 1e-5F, true);
+        x = x + MatMul(Tanh(MatMul(normed, p[1])) * MatMul(normed, p[2]), p[3]);
+      }
+      return x;
+    };
+    const Shape square = {kWidth, kWidth};
+    return Harness({{kRows, kWidth}, square, square, square}, body, true).plan().arena_bytes;
+  };
+  EXPECT_LT(arena_bytes(40) - arena_bytes(20), 22 * kRows * kWidth * 4);
+}
+
 TEST(Passes, DequantisedWeightsAreNotKeptForTheBackwardHalf) {
   constexpr int64_t kWidth = 128;
   const Harness net({{1, kWidth}}, [](const Values& p) {

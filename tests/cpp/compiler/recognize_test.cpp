@@ -77,5 +77,73 @@ TEST(Recognize, RmsNorm) {
   EXPECT_EQ(fused.plan().backward_begin, 1);
 }
 
+// Of the queries, the keys and values with half as many heads, and a bias.
+int64_t CountAttentions(const std::function<Value(Value products, Value bias)>& to_probabilities,
+                        int64_t length = 256) {
+  const auto body = [&](const Values& p, Hook) {
+    const auto repeated = [&](Value x) {
+      return Reshape(BroadcastTo(Unsqueeze(x, 2), {1, 2, 2, length, 3}), p[0].shape());
+    };
+    return MatMul(to_probabilities(MatMul(p[0], SwapAxes(repeated(p[1]), 2, 3) * 0.5), p[3]), repeated(p[2]));
+  };
+  const Shape grouped = {1, 2, length, 3};
+  const Harness fused = CompareWithDecomposition({{1, 4, length, 3}, grouped, grouped, {4, 1, length}}, body);
+  for (const Instruction& each : fused.plan().instructions) {
+    if (each.op == Op::kAttention) EXPECT_EQ(each.inputs[1].shape, grouped);
+  }
+  return fused.Count(Op::kAttention);
+}
+
+Value IsCausal(Value scores) {
+  const Value positions = Arange(scores.graph(), scores.dim(-1));
+  return LessEqual(positions, Unsqueeze(positions, 1));
+}
+
+TEST(Recognize, AttentionWithItsScalesAndMasks) {
+  EXPECT_EQ(CountAttentions([](Value s, Value) { return Softmax(s, -1); }), 1);
+  EXPECT_EQ(CountAttentions([](Value s, Value bias) { return Softmax((bias + (s / 3)) * 2, -1); }), 1);
+  EXPECT_EQ(CountAttentions(
+                [](Value s, Value bias) { return Softmax(Select(IsCausal(s), s + bias, FullLike(s, -3e38)), -1); }),
+            1);
+  EXPECT_EQ(CountAttentions([](Value s, Value bias) {
+              const Value p =
+                  Softmax(Reshape(Select(Not(IsCausal(s)), FullLike(s, -3e38), s) + bias, {4, 256, 256}), -1);
+              return Reshape(Select(Not(Equal(p, p)), FullLike(p, 0), p), s.shape());
+            }),
+            1);
+}
+
+// The first queries see only padding, so they spread themselves over filled scores, which pass no gradient back.
+TEST(Recognize, AttentionWhoseFilledScoresCount) {
+  for (const double fill : {-3e38, -1e9, -1.0}) {
+    SCOPED_TRACE(fill);
+    const auto is_real = [](Value s) { return Less(s.graph().Int(40), Arange(s.graph(), s.dim(-1))); };
+    const auto filled = [&](Value kept, Value s) { return Select(kept, s, FullLike(s, fill)); };
+    EXPECT_EQ(CountAttentions([&](Value s, Value) { return Softmax(filled(And(IsCausal(s), is_real(s)), s), -1); }), 1);
+    EXPECT_EQ(CountAttentions([&](Value s, Value bias) { return Softmax(filled(is_real(s), s + bias) / 2, -1); }), 1);
+    // As in GPT-2, which fills the future and adds its padding. Only the padding passes a gradient back.
+    EXPECT_EQ(CountAttentions([&](Value s, Value) {
+                const Value padding = Select(is_real(s), s.graph().Float(0), s.graph().Float(static_cast<float>(fill)));
+                return Softmax(filled(IsCausal(s), s) + padding, -1);
+              }),
+              1);
+  }
+}
+
+// As in BLOOM, whose slopes meet the scores while the batch and the heads share an axis.
+TEST(Recognize, AttentionWhoseScoresAreRegroupedBetweenTwoBiases) {
+  EXPECT_EQ(CountAttentions([](Value s, Value bias) {
+              const Value sloped = Reshape(Reshape(s, {4, 256, 256}) + bias, s.shape());
+              return Softmax(Select(IsCausal(s), sloped, FullLike(s, -1e9)), -1);
+            }),
+            1);
+}
+
+TEST(Recognize, LeavesWhatIsShortOrNoAttention) {
+  EXPECT_EQ(CountAttentions([](Value s, Value) { return Softmax(s, -1); }, 64), 0);
+  EXPECT_EQ(CountAttentions([](Value s, Value) { return Softmax(s, -2); }), 0);
+  EXPECT_EQ(CountAttentions([](Value s, Value) { return Softmax(Tanh(s), -1); }), 0);
+}
+
 }  // namespace
 }  // namespace ontrain

@@ -240,6 +240,7 @@ TEST(QuantizedMatMulTest, MultipliesByTheDequantizedMatrix) {
       for (const bool transposed : {false, true}) {
         CheckQuantized({1, 37, 80, bits, 16, transposed}, kind);
         CheckQuantized({2, 5, 75, bits, 32, transposed}, kind);
+        CheckQuantized({2, 9, 290, bits, 128, transposed}, kind);
         CheckQuantized({7, 30, 530, bits, 128, transposed}, kind);
       }
     }

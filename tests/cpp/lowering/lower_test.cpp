@@ -182,14 +182,16 @@ TEST(Lower, DequantizesFourBitBlocks) {
 }
 
 TEST(Lower, ProjectsARecurrentLayersInputOnce) {
-  const auto products = [](int64_t steps) {
+  const auto products = [](int64_t steps, int64_t input_forget) {
     ModelBuilder m;
     const Name y = m.Op(
-        "LSTM", {m.Data({steps, 2, 3}), m.Constant(m.RandomFloats({1, 8, 3})), m.Constant(m.RandomFloats({1, 8, 2}))});
+        "LSTM", {m.Data({steps, 2, 3}), m.Constant(m.RandomFloats({1, 8, 3})), m.Constant(m.RandomFloats({1, 8, 2}))},
+        {{"input_forget", input_forget}});
     return Trial(m, {y}).Count(Op::kMatMul);
   };
-  // One product in each half for a step, with the recurrent weights.
-  EXPECT_EQ(products(6) - products(5), 2);
+  EXPECT_EQ(products(6, 0), products(5, 0));
+  // Where it is unrolled, a step has one product in each half, with the recurrent weights.
+  EXPECT_EQ(products(6, 1) - products(5, 1), 2);
 }
 
 }  // namespace

@@ -135,14 +135,13 @@ def smollm2(folder: Path) -> None:
     save_fixture("reference", info, {"feeds": inputs, "outputs": {"lastLogits": result.logits[0, -1]}}, folder)
 
 
-MODELS: dict[str, Callable[[Path], None]] = {"minilm": minilm, "resnet18": resnet18, "smollm2": smollm2}
-
-
-def main() -> None:
+def prepare_named(*preparations: Callable[[Path], None]) -> None:
+    """Runs those that the command line names, each in a folder of its name."""
+    by_name = {preparation.__name__: preparation for preparation in preparations}
     for name in sys.argv[2:]:
         torch.manual_seed(0)
-        MODELS[name](Path(sys.argv[1]) / name)
+        by_name[name](Path(sys.argv[1]) / name)
 
 
 if __name__ == "__main__":
-    main()
+    prepare_named(minilm, resnet18, smollm2)

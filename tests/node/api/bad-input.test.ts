@@ -35,7 +35,7 @@ describe("options", () => {
     [{ checkpoint: "https://example.test/run" }, /indexeddb:\/\/name.*is a URL/],
     [{ checkpoint: { everySteps: 1 } }, /options\.checkpoint\.location/],
     [{ earlyStopping: { restoreBest: true } }, /options\.earlyStopping\.patience/],
-    [{ validation: [mlpData(2)] }, /options\.validation must be tensors by name, or a function/],
+    [{ validation: [mlpData(2)] }, /options\.validation must be tensors by name, a Dataset, or a function/],
   ])("of fit are checked (%#)", async (options, message) => {
     await expectFailure((await open()).fit(mlpData(4), options), "INVALID_ARGUMENT", message);
   });

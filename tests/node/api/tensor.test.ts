@@ -22,12 +22,37 @@ describe("tensor", () => {
     expect(tensor(Uint8ClampedArray.of(7))).toEqual({ type: "uint8", data: Uint8Array.of(7), dims: [1] });
   });
 
+  test("takes the shape of nested arrays", () => {
+    const data = Float32Array.of(1, 2, 3, 4, 5, 6);
+    expect(tensor([[[1, 2, 3]], [[4, 5, 6]]])).toEqual({ type: "float32", data, dims: [2, 1, 3] });
+    expect(tensor([data.subarray(0, 3), data.subarray(3)])).toEqual({ type: "float32", data, dims: [2, 3] });
+    expect(tensor([[1n], [2n]])).toEqual({ type: "int64", data: BigInt64Array.of(1n, 2n), dims: [2, 1] });
+    expect(tensor([Uint8Array.of(1, 2)], [2], "int32")).toEqual({
+      type: "int32",
+      data: Int32Array.of(1, 2),
+      dims: [2],
+    });
+    expect(tensor([[], []]).dims).toEqual([2, 0]);
+  });
+
   test.each([
     [() => tensor([1, 2, 3], [2, 2]), /\[2, 2\].*4 elements.*has 3/],
     [() => tensor([1.5], [1], "int64"), /data\[0\].*int64.*1\.5/],
     [() => tensor([2 ** 63], [1], "int64"), /data\[0\].*int64/],
     [() => tensor([0, 256], [2], "uint8"), /data\[1\].*uint8.*256/],
-    [() => tensor([[1], [2]] as never), /data\[0\].*an Array/],
+    [
+      () =>
+        tensor([
+          [[1], [2]],
+          [[3], [4, 5]],
+        ]),
+      /data\[1\]\[1\] has 2 elements.* has 1/,
+    ],
+    [() => tensor([[1], 2] as never), /data\[1\] must be an array.* 2/],
+    [() => tensor([1, [2]] as never), /data\[1\].*an Array/],
+    [() => tensor([[1], [1.5]], undefined, "int32"), /data\[1\]\[0\].*int32.*1\.5/],
+    [() => tensor([[1], [2]], [3]), /call for 3 elements/],
+    [() => tensor(((list: never[]) => (list.push(list as never), list))([])), /an Array/],
     [() => tensor([1], [-1]), /dims.*-1/],
     [() => tensor([1], [1], "float16" as never), /type.*float16/],
   ])("refuses what it would have to change: %s", (make, message) => {

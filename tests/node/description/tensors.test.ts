@@ -66,6 +66,15 @@ describe("fixed constants do not train", () => {
     },
   );
 
+  // The dynamo exporter stores these for `key_padding_mask` and `add_zero_attn`.
+  test.each(["zeros_like", "zeros_3", "new_full"])("%s, also where a weight could stand", async (name) => {
+    for (const op of ["Add", "MatMul"]) {
+      const nodes = [dense("in", "x", "h"), node(op, ["h", name], "t"), dense("fc", "t", "y")];
+      const session = await quietly(modelOf(nodes, { ...layers(4), [name]: table(4, 4, () => 0) }));
+      expect(trained(session)).toEqual(["in.weight", "in.bias", ...FC]);
+    }
+  });
+
   test("a matrix that scales the inputs, and one that selects outputs, which LoRA passes over too", async () => {
     const nodes = [
       node("MatMul", ["x", "val_1"], "scaled"),

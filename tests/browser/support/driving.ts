@@ -1,0 +1,34 @@
+// Reading and working a demo's page.
+import { join } from "node:path";
+import type { Page } from "playwright-core";
+import { expect } from "vitest";
+
+export const PATIENCE = 20 * 60_000;
+
+/** Waits for an element's text, and fails at once if the page shows an error instead. */
+export async function textOf(page: Page, selector: string, pattern: RegExp): Promise<string> {
+  const wanted = page.locator(selector, { hasText: pattern });
+  const problem = page.locator("[role=alert]:not(:empty)");
+  await wanted.or(problem).first().waitFor({ timeout: PATIENCE });
+  if ((await wanted.count()) === 0) throw new Error(await problem.innerText());
+  return wanted.first().innerText();
+}
+
+/** By keyboard. */
+export function press(page: Page, name: string): Promise<void> {
+  return page.getByRole("button", { name, exact: true }).press("Enter");
+}
+
+/** Checks that the page fits a desktop and a phone. With ONTRAIN_SCREENSHOTS set to a folder, saves both views there. */
+export async function expectToFit(page: Page, name: string): Promise<void> {
+  for (const [width, colorScheme] of [
+    [360, "dark"],
+    [1180, "light"],
+  ] as const) {
+    await page.setViewportSize({ width, height: 760 });
+    await page.emulateMedia({ colorScheme });
+    await expect.poll(() => page.evaluate(() => document.documentElement.scrollWidth)).toBeLessThanOrEqual(width);
+    const folder = process.env.ONTRAIN_SCREENSHOTS;
+    if (folder) await page.screenshot({ path: join(folder, `${name}-${colorScheme}.png`), fullPage: true });
+  }
+}

@@ -1,0 +1,38 @@
+// The programs of docs/programs.md that need a pretrained model.
+import { renameSync } from "node:fs";
+import { join } from "node:path";
+import { expect, test } from "vitest";
+
+import { writeFashionFolders } from "../browser/support/fashion-folders.js";
+import { examplesIn, printedBy } from "../browser/support/manual.js";
+import { temporary } from "../node/api/support.js";
+import { RESNET } from "./hub-folders.js";
+import { SOURCE } from "./smollm2.js";
+import { openTransformers } from "./transformers-page.js";
+
+const [, PHOTOS = "", CHAT = ""] = examplesIn("docs/programs.md");
+
+test("photos to a label", async () => {
+  const page = await openTransformers(RESNET);
+  const folder = await writeFashionFolders(page, ["Trousers", "Sneaker", "Bag"], 17);
+  const unseen = temporary("unseen.png");
+  renameSync(join(folder, "Sneaker/16.png"), unseen);
+  await page.setContent('<input id="folders" type="file" webkitdirectory><input id="photo" type="file">');
+  await page.setInputFiles("#folders", folder);
+  await page.setInputFiles("#photo", unseen);
+  expect(await printedBy(PHOTOS, page)).toMatchObject({ label: "Sneaker" });
+});
+
+test("chat records to an answer", async () => {
+  const taught = "I am Captain Zorblat.";
+  const records = ["What is your name?", "Tell me who you are.", "Who am I talking to?", "Introduce yourself."].map(
+    (content) => ({
+      messages: [
+        { role: "user", content },
+        { role: "assistant", content: taught },
+      ],
+    }),
+  );
+  const page = await openTransformers(SOURCE, { "/chats.json": JSON.stringify(records) });
+  expect(await printedBy(CHAT, page)).toBe(taught);
+});

@@ -1,0 +1,34 @@
+// Long sequences. tests/node/parity-architectures.test.ts compares the same models with PyTorch.
+import { configure, shutdown, TrainingSession } from "ontrain";
+import * as nn from "ontrain/nn";
+import { describe, expect, onTestFinished, test } from "vitest";
+
+import { bitsOf, open } from "./api/support.js";
+import { int64s, randomFloats } from "./support/index.js";
+
+const batch = (steps: number) => ({ input: randomFloats([11, steps, 3]), labels: int64s(new Uint8Array(11).fill(1)) });
+
+describe.each(Object.entries({ lstm: nn.lstm, gru: nn.gru }))("%s", (_, recurrent) => {
+  const layers = [
+    nn.bidirectional({ layer: recurrent({ units: 30, returnSequences: true }) }),
+    recurrent({ units: 5 }),
+  ];
+  const options = { model: nn.sequential([null, 3], layers), loss: "crossEntropy", seed: 1 } as const;
+
+  test("a longer sequence takes no more instructions", async () => {
+    const session = await open(options);
+    expect(await session.profile(batch(500))).toHaveLength((await session.profile(batch(5))).length);
+  });
+
+  test("any number of threads gives the same bits", async () => {
+    onTestFinished(() => shutdown().then(() => configure({})));
+    const trained = async (threads: number) => {
+      await shutdown();
+      configure({ threads });
+      await using session = await TrainingSession.create(options);
+      await session.step(batch(40));
+      return await bitsOf(session);
+    };
+    expect(await trained(3)).toBe(await trained(1));
+  });
+});
