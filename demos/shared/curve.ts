@@ -2,6 +2,7 @@ import UPlot from "uplot";
 import { element } from "./dom.js";
 
 const HEIGHT = 170;
+const WHOLE_STEPS = [1, 10, 100, 1e3, 1e4, 1e5, 1e6].flatMap((power) => [power, 2 * power, 5 * power]);
 
 function color(name: string): () => string {
   return () => getComputedStyle(document.documentElement).getPropertyValue(name);
@@ -30,7 +31,7 @@ export class Curve {
         y: { range: (_, __, most) => [0, top ?? (most || 1)] },
       },
       axes: [
-        { ...axis, size: 24 },
+        { ...axis, size: 24, incrs: WHOLE_STEPS },
         { ...axis, size: 44, values: (_, ticks) => ticks.map((tick) => (top ? `${100 * tick}%` : tick)) },
       ],
       series: [{}, { stroke: color(stroke), width: 1.25, points: { show: top !== undefined } }],

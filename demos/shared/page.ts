@@ -9,6 +9,8 @@ const PAGES = {
   text: "Your text",
   language: "Language model",
   check: "Check my model",
+  // It needs the server of `npm run start:federated`.
+  ...(import.meta.env.MODE === "federated" && { federated: "Many devices" }),
 };
 
 const current = Object.keys(PAGES).find((page) => new RegExp(`/${page}/(index.html)?$`).test(location.pathname));
