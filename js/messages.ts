@@ -119,6 +119,8 @@ export interface ModelDescription {
   readonly classes?: readonly string[];
   /** See `loss`. */
   readonly losses: readonly LossInfo[];
+  /** Why `backend: "auto"` took the one that `session.backend` names. */
+  readonly backendReason?: string;
   /** The decisions that were doubtful. */
   readonly warnings: readonly string[];
 }

@@ -112,14 +112,15 @@ class Backend : public Resource {
   // Overwrites the whole tensor. The bytes are not needed after the call.
   virtual void Upload(std::span<const std::byte> bytes, DeviceTensor& target) = 0;
   // Allocates and uploads. A back end that computes in the host's memory may keep the tensor itself instead.
-  // One that lacks Op::kWiden, or that a browser would have to wait for, widens halves.
   virtual Handle Adopt(const Tensor& tensor) = 0;
+  // The halves as float32. It goes by way of the host, so a back end that a browser cannot wait for overrides it.
+  virtual Handle Widened(Handle halves);
   virtual std::shared_ptr<Arena> NewArena() = 0;
   // The most bytes that `arena`, which may be null, could grow to, once so many more are allocated.
   [[nodiscard]] virtual int64_t RoomFor(const Arena* /*arena*/, int64_t /*other_bytes*/) const { return INT64_MAX; }
 
-  // The fused primitives that plans for this back end must be compiled without.
-  [[nodiscard]] virtual std::vector<Op> LackedPrimitives() const = 0;
+  [[nodiscard]] virtual bool runs_custom_operators() const { return true; }
+  [[nodiscard]] virtual PlanLimits plan_limits() const { return {}; }
   virtual std::shared_ptr<PreparedPlan> Prepare(Plan plan) = 0;
   // If this throws, nothing of the job has run.
   virtual std::unique_ptr<Submission> Submit(Job job) = 0;

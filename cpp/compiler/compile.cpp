@@ -59,7 +59,7 @@ Plan Compile(Graph& graph, const Goals& goals) {
   roots.gradient_terms = std::move(gradients.terms);
 
   Program program = Schedule(graph, roots);
-  DecomposeFused(program, goals.decomposed, graph.evaluator());
+  DecomposeFused(program, goals.limits.decomposed, graph.evaluator());
   AccumulateDirectly(program);
   WidenLate(program);
   // Fusing would hide which node a probed value belongs to.
@@ -68,7 +68,7 @@ Plan Compile(Graph& graph, const Goals& goals) {
   if (!goals.probed) FuseElementwise(program);
   HoistStores(program);
   if (goals.probed) AddProbes(program, signature);
-  const int64_t arena_bytes = PlanMemory(program);
+  const int64_t arena_bytes = PlanMemory(program, goals.limits.page_bytes);
   Plan plan = Finish(std::move(program), arena_bytes, graph.origins());
   plan.signature = std::move(signature);
   MarkUsedSlots(plan, goals.outputs.size());

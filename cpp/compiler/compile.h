@@ -44,8 +44,7 @@ struct Goals {
   bool recompute = false;
   // The forward half ends with these, and they follow all that can fail before them in the graph.
   std::vector<Store> stores;
-  // The fused primitives that the back end lacks.
-  std::vector<Op> decomposed;
+  PlanLimits limits;
   // For finding where values stop being finite: see compiler/probes.h.
   bool probed = false;
   // Passed on to the plan. PlanBuilder keeps it in step with the graph.

@@ -73,6 +73,6 @@ void HoistStores(Program& program);
 void AddProbes(Program& program, Signature& signature);
 
 // Gives each buffer its offset in the arena, from when it is written and last read. Returns the arena's size.
-int64_t PlanMemory(Program& program);
+int64_t PlanMemory(Program& program, int64_t page_bytes);
 
 }  // namespace ontrain

@@ -59,7 +59,7 @@ Plan PlanBuilder::Compile(Options options) {
   std::vector<std::string>& outputs = goals_.signature.outputs;
   outputs.insert(outputs.end(), gradient_names_.begin(), gradient_names_.end());
   goals_.recompute = options.recompute;
-  goals_.decomposed = std::move(options.decomposed);
+  goals_.limits = std::move(options.limits);
   goals_.probed = options.probed;
   return ontrain::Compile(graph_, goals_);
 }

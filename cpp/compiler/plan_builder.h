@@ -38,7 +38,7 @@ class PlanBuilder {
 
   struct Options {
     bool recompute = false;
-    std::vector<Op> decomposed{};
+    PlanLimits limits{};
     bool probed = false;
   };
   // Once only.

@@ -12,9 +12,11 @@ namespace {
 
 using Task = Program::Task;
 
-// Hands out offsets by best fit, growing at its end.
+// Hands out offsets by best fit, growing at its end. No gap spans two pages.
 class OffsetAllocator {
  public:
+  explicit OffsetAllocator(int64_t page_bytes) : page_bytes_(page_bytes) {}
+
   int64_t Allocate(int64_t bytes) {
     if (const auto fit = by_size_.lower_bound({bytes, 0}); fit != by_size_.end()) {
       const auto [size, offset] = *fit;
@@ -22,14 +24,18 @@ class OffsetAllocator {
       if (size > bytes) Insert(offset + bytes, size - bytes);
       return offset;
     }
-    const int64_t offset = TakeGapEndingAt(end_);
+    int64_t offset = TakeGapEndingAt(end_);
+    if (const int64_t room = page_bytes_ - (offset % page_bytes_); bytes > room && room < page_bytes_) {
+      Insert(offset, room);
+      offset += room;
+    }
     end_ = offset + bytes;
     return offset;
   }
 
   void Free(int64_t offset, int64_t bytes) {
     int64_t end = offset + bytes;
-    if (by_offset_.contains(end)) end += Erase(end);
+    if (end % page_bytes_ != 0 && by_offset_.contains(end)) end += Erase(end);
     const int64_t begin = TakeGapEndingAt(offset);
     Insert(begin, end - begin);
   }
@@ -40,7 +46,7 @@ class OffsetAllocator {
   // Where the gap began, or `end` if there is none.
   int64_t TakeGapEndingAt(int64_t end) {
     const auto after = by_offset_.lower_bound(end);
-    if (after == by_offset_.begin()) return end;
+    if (after == by_offset_.begin() || end % page_bytes_ == 0) return end;
     const auto [offset, size] = *std::prev(after);
     return offset + size == end ? end - Erase(offset) : end;
   }
@@ -56,6 +62,7 @@ class OffsetAllocator {
     return size;
   }
 
+  int64_t page_bytes_;
   // The gaps.
   std::map<int64_t, int64_t> by_offset_;
   std::set<std::pair<int64_t, int64_t>> by_size_;
@@ -79,8 +86,8 @@ bool MayOverwrite(Op op, size_t input, size_t output) {
 
 class MemoryPlanner {
  public:
-  explicit MemoryPlanner(Program& program)
-      : program_(program), readers_(program.CountReaders()), held_(program.buffers.size()) {}
+  MemoryPlanner(Program& program, int64_t page_bytes)
+      : program_(program), readers_(program.CountReaders()), held_(program.buffers.size()), allocator_(page_bytes) {}
 
   int64_t Run() {
     for (const Task& task : program_.tasks) {
@@ -137,6 +144,6 @@ class MemoryPlanner {
 
 }  // namespace
 
-int64_t PlanMemory(Program& program) { return MemoryPlanner(program).Run(); }
+int64_t PlanMemory(Program& program, int64_t page_bytes) { return MemoryPlanner(program, page_bytes).Run(); }
 
 }  // namespace ontrain

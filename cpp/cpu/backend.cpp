@@ -77,7 +77,6 @@ class CpuBackend final : public backend::Backend {
     return std::max(room, static_cast<int64_t>(own));
   }
 
-  [[nodiscard]] std::vector<Op> LackedPrimitives() const override { return {}; }
   std::shared_ptr<backend::PreparedPlan> Prepare(Plan plan) override {
     return std::make_shared<Executable>(std::move(plan));
   }

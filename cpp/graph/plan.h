@@ -110,6 +110,14 @@ struct Signature {
   std::vector<std::string> outputs;
 };
 
+// What a back end asks of the plans that it is given.
+struct PlanLimits {
+  // The fused primitives that it lacks.
+  std::vector<Op> decomposed{};
+  // Its arena is in pages of this size, and a buffer that fits in one must not lie across two.
+  int64_t page_bytes = INT64_MAX;
+};
+
 struct Plan {
   Signature signature;
   std::vector<Instruction> instructions;

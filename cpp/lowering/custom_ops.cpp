@@ -11,6 +11,7 @@
 #include "graph/custom.h"
 #include "lowering/call.h"
 #include "lowering/registry.h"
+#include "onnx/graph_tools.h"
 
 namespace ontrain {
 namespace {
@@ -175,6 +176,16 @@ std::shared_ptr<const lowering::Registry> lowering::RegistryWith(std::vector<Cus
     if (taken == nullptr || taken->lower != LowerCustom) registry.Add(*row);
   }
   return {extended, &registry};
+}
+
+std::string lowering::CustomOpIn(const onnx::Model& model, const Registry& registry) {
+  for (const onnx::Graph* graph : AllGraphs(model.graph)) {
+    for (const onnx::Node& node : graph->nodes) {
+      const Operator* row = registry.Find(node.domain, node.op_type, 0);
+      if (row != nullptr && row->lower == LowerCustom) return FullName(*static_cast<const CustomOp*>(row->state));
+    }
+  }
+  return "";
 }
 
 }  // namespace ontrain

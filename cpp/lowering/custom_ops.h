@@ -25,6 +25,10 @@ struct CustomOp {
 // the library, if it was built with another version of the header.
 std::vector<CustomOp> CustomOpsOf(const OntrainLibrary* library, const std::string& library_name);
 
+namespace onnx {
+struct Model;
+}  // namespace onnx
+
 namespace lowering {
 
 class Registry;
@@ -32,6 +36,9 @@ class Registry;
 // The standard operators and these, which take the place of any with their names. Fails with kCustomOp if a name is
 // given twice. Graphs that are lowered with it, and their plans, must not outlive it.
 std::shared_ptr<const Registry> RegistryWith(std::vector<CustomOp> ops);
+
+// The name of a user's operator that the model has a node of. Empty if there is none.
+std::string CustomOpIn(const onnx::Model& model, const Registry& registry);
 
 }  // namespace lowering
 }  // namespace ontrain

@@ -23,6 +23,7 @@ struct Artifacts {
   std::optional<uint64_t> seed{};
   // As in TrainingOptions.
   std::shared_ptr<backend::Backend> backend{};
+  bool backend_is_optional = false;
 };
 
 }  // namespace ontrain

@@ -63,6 +63,8 @@ struct ModelDescription {
   std::optional<HeadInfo> embedding{};
   // Empty if the classes have no names.
   Names classes{};
+  // Empty unless an optional back end was decided on.
+  std::string backend_reason{};
 };
 
 }  // namespace ontrain

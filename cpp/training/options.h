@@ -285,6 +285,8 @@ struct TrainingOptions {
   std::shared_ptr<backend::Backend> backend{};
   // Adds the output "embedding".
   std::optional<EmbeddingOptions> embedding{};
+  // It takes `backend` only if that suits the model, and else the CPU. ModelDescription::backend_reason says why.
+  bool backend_is_optional = false;
 };
 
 // For sessions that are created afterwards.

@@ -5,6 +5,7 @@
 #include "training/export.h"
 #include "training/front_ends/model_roles.h"
 #include "training/spec/fingerprints.h"
+#include "training/state/choose_backend.h"
 
 namespace ontrain {
 namespace {
@@ -27,25 +28,26 @@ Blueprint FromModel(onnx::Model model, TrainingOptions options, const HostState&
 }  // namespace
 
 Pending<std::unique_ptr<TrainingSession::Parts>> TrainingSession::Parts::Begin(
-    const std::shared_ptr<CheckpointState>& given, const std::shared_ptr<backend::Backend>& backend,
-    std::function<Blueprint(const HostState&)> front_end) {
-  Pending<HostState> saved = given ? given->contents().Download(TrainingState::Parts::kAll)
-                                   : Pending<HostState>([](backend::Outcome&) { return HostState(); });
-  return std::move(saved).Then([given, backend, front_end = std::move(front_end)](HostState contents) {
-    Blueprint blueprint = front_end(contents);
-    return std::make_unique<Parts>(std::move(blueprint), training::GivenState{given, std::move(contents), backend});
+    training::GivenState given, std::function<Blueprint(const HostState&)> front_end) {
+  Pending<HostState> saved = given.state ? given.state->contents().Download(TrainingState::Parts::kAll)
+                                         : Pending<HostState>([](backend::Outcome&) { return HostState(); });
+  return std::move(saved).Then([asked = std::move(given), front_end = std::move(front_end)](HostState contents) {
+    training::GivenState chosen = asked;
+    chosen.contents = std::move(contents);
+    Blueprint blueprint = front_end(chosen.contents);
+    training::ChooseBackend(blueprint.spec, chosen);
+    return std::make_unique<Parts>(std::move(blueprint), chosen);
   });
 }
 
 // The files are held by pointer, since a copy of the function would share their tensors and so have them cloned.
 Pending<std::unique_ptr<TrainingSession::Parts>> TrainingSession::Parts::Begin(onnx::Model model,
                                                                                TrainingOptions options) {
-  const std::shared_ptr<CheckpointState> given = options.checkpoint_state;
-  const std::shared_ptr<backend::Backend> backend = std::move(options.backend);
+  training::GivenState given{options.checkpoint_state, {}, std::move(options.backend), options.backend_is_optional};
   const auto remaker = options.given ? nullptr : std::make_shared<training::Remaker>(options);
   auto front_end = [file = std::make_shared<onnx::Model>(std::move(model)), options = std::move(options)](
                        const HostState& saved) { return FromModel(std::move(*file), options, saved); };
-  return Begin(given, backend, std::move(front_end)).Then([remaker](std::unique_ptr<Parts> parts) {
+  return Begin(std::move(given), std::move(front_end)).Then([remaker](std::unique_ptr<Parts> parts) {
     if (remaker) remaker->ForgetPredicates();
     parts->remaker = remaker;
     return parts;
@@ -53,9 +55,8 @@ Pending<std::unique_ptr<TrainingSession::Parts>> TrainingSession::Parts::Begin(o
 }
 
 Pending<std::unique_ptr<TrainingSession::Parts>> TrainingSession::Parts::Begin(Artifacts artifacts) {
-  const std::shared_ptr<CheckpointState> given = artifacts.checkpoint_state;
-  const std::shared_ptr<backend::Backend> backend = std::move(artifacts.backend);
-  return Begin(given, backend, [files = std::make_shared<Artifacts>(std::move(artifacts))](const HostState& saved) {
+  training::GivenState given{artifacts.checkpoint_state, {}, std::move(artifacts.backend), artifacts.backend_is_optional};
+  return Begin(std::move(given), [files = std::make_shared<Artifacts>(std::move(artifacts))](const HostState& saved) {
     return training::FromArtifacts(std::move(*files), saved);
   });
 }

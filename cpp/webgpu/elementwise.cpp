@@ -1,5 +1,4 @@
-// Formulas, copies and random numbers: a thread for each element.
-#include <algorithm>
+// Formulas and copies: a thread for each element.
 #include <utility>
 
 #include "base/text.h"
@@ -38,19 +37,6 @@ std::string Expression(Shader& shader, const Formula::Step& step, const std::vec
     arguments += Format(", u.low$0, u.high$0", types.size());
   }
   return Call(step.function, type, arguments);
-}
-
-// draw(counter) gives the bits that the CPU draws.
-Shader& AddRandom(const Instruction& instruction, Kernel& kernel) {
-  const uint64_t stream = instruction.As<RandomStream>().stream;
-  return kernel.Add()
-      .Reads("key", instruction.inputs[0])
-      .Writes("y", instruction.outputs[0])
-      .With("stream_low", static_cast<uint32_t>(stream))
-      .With("stream_high", static_cast<uint32_t>(stream >> 32U))
-      .Defines(R"(fn draw(counter: u32) -> Int {
-  return mix_key(mix_key(mix_key(key(0), key(1)), Int(u.stream_low, u.stream_high)), Int(counter, 0));
-})");
 }
 
 }  // namespace
@@ -106,6 +92,11 @@ void Emit<Op::kStore>(const Instruction& instruction, Kernel& kernel) {
 }
 
 template <>
+void Emit<Op::kWiden>(const Instruction& instruction, Kernel& kernel) {
+  EmitCopy(kernel, instruction.inputs[0], instruction.outputs[0]);
+}
+
+template <>
 void Emit<Op::kAssemble>(const Instruction& instruction, Kernel& kernel) {
   const auto& assembly = instruction.As<Assembly>();
   const View& output = instruction.outputs[0];
@@ -120,22 +111,6 @@ void Emit<Op::kAssemble>(const Instruction& instruction, Kernel& kernel) {
     }
     EmitCopy(kernel, piece, place, assembly.tiled ? "false" : "true", assembly.tiled);
   }
-}
-
-template <>
-void Emit<Op::kRandomMask>(const Instruction& instruction, Kernel& kernel) {
-  const float ratio = instruction.As<RandomStream>().ratio;
-  const auto threshold = static_cast<int64_t>(ratio > 0 ? std::min(ratio, 1.0F) * 0x1p32F : 0);
-  AddRandom(instruction, kernel)
-      .With("threshold", threshold)
-      .With("drops_all", threshold >> 32)
-      .ForEach(instruction.outputs[0].size(),
-               "set_y(i, truth(u.drops_all == 0 && draw(i / 2)[i % 2] >= u.threshold));");
-}
-
-template <>
-void Emit<Op::kRandomUniform>(const Instruction& instruction, Kernel& kernel) {
-  AddRandom(instruction, kernel).ForEach(instruction.outputs[0].size(), "set_y(i, f32(draw(i).y >> 8) * 0x1p-24);");
 }
 
 }  // namespace ontrain::webgpu

@@ -1,19 +1,14 @@
 #include "webgpu/encoder.h"
 
 #include <algorithm>
+#include <cmath>
+#include <map>
 #include <string>
 #include <utility>
 
 #include "base/error.h"
 
 namespace ontrain::webgpu {
-namespace {
-
-// A system resets a GPU that takes about two seconds over one submit. A slow integrated one does this in a fifth of
-// one.
-constexpr double kFlopsPerSubmit = 2e10;
-
-}  // namespace
 
 bool Encoder::CanJoinLast(const Command& command, const Launch& launch) const {
   if (commands_.empty() || !launch.shares_dispatch) return false;
@@ -30,22 +25,33 @@ void Encoder::Dispatch(const Launch& launch, std::span<const Place> buffers, con
     const std::span bound = std::span(command.pages).first(command.page_count);
     const auto position = static_cast<size_t>(std::ranges::find(bound, page) - bound.begin());
     if (position == kPagesPerDispatch) {
-      Fail(ErrorCode::kUnsupported,
-           "One formula of this model reads more buffers than WebGPU can bind. Use the backend \"cpu\".");
+      Fail(ErrorCode::kOutOfMemory,
+           "The results of one operation lie in more buffers than WebGPU can bind. Use a smaller batch, or the backend \"cpu\".");
     }
     if (position == bound.size()) command.pages[command.page_count++] = page;
     page_of_operand += static_cast<char>(position);
   }
   command.shader = shaders_.NumberOf(launch, std::move(page_of_operand));
 
-  // Only a product starts a submit. So the update is all in the last one, which the device runs or refuses whole.
-  if (launch.flops > 0 && flops_in_submit_ > 0 && flops_in_submit_ + launch.flops > kFlopsPerSubmit) {
+  const auto pieces = std::clamp<int64_t>(static_cast<int64_t>(std::ceil(launch.cost / kFlopsPerSubmit)), 1, launch.groups);
+  for (int64_t piece = 0; piece < pieces; ++piece) {
+    MakeRoomInSubmit(launch.cost / static_cast<double>(pieces));
+    Append(command, launch, buffers, options, launch.groups * piece / pieces, launch.groups * (piece + 1) / pieces);
+  }
+}
+
+// Only a launch with a cost starts a submit. So the update is all in the last one, which the device runs or refuses whole.
+void Encoder::MakeRoomInSubmit(double cost) {
+  if (cost > 0 && cost_of_submit_ > 0 && cost_of_submit_ + cost > kFlopsPerSubmit) {
     commands_.push_back({.kind = Command::Kind::kCut});
-    flops_in_submit_ = 0;
+    cost_of_submit_ = 0;
     is_cut_ = true;
   }
-  flops_in_submit_ += launch.flops;
+  cost_of_submit_ += cost;
+}
 
+void Encoder::Append(Command command, const Launch& launch, std::span<const Place> buffers, const Options& options,
+                     int64_t first_group, int64_t end_group) {
   if (!options.is_independent || !CanJoinLast(command, launch)) {
     uniforms_.resize(static_cast<size_t>(RoundUp(std::ssize(uniforms_), kUniformAlignment)));
     command.offset = static_cast<uint32_t>(uniforms_.size() * sizeof(uint32_t));
@@ -53,7 +59,7 @@ void Encoder::Dispatch(const Launch& launch, std::span<const Place> buffers, con
     timed_dispatches_ += options.is_timed ? 1 : 0;
   }
   Command& dispatch = commands_.back();
-  dispatch.size += static_cast<uint32_t>(launch.groups);
+  dispatch.size += static_cast<uint32_t>(end_group - first_group);
 
   const size_t record = uniforms_.size();
   uniforms_.insert(uniforms_.end(), launch.uniforms.begin(), launch.uniforms.end());
@@ -63,9 +69,37 @@ void Encoder::Dispatch(const Launch& launch, std::span<const Place> buffers, con
   }
   uniforms_.resize(record + RecordSize(launch));
   uniforms_[record + Launch::kGroups] = dispatch.size;
+  uniforms_[record + Launch::kFirstGroup] = static_cast<uint32_t>(first_group);
   uniforms_[record + Launch::kAdds] = options.adds ? 1 : 0;
   uniforms_[record + Launch::kCheck] = options.check;
   ++uniforms_[(dispatch.offset / sizeof(uint32_t)) + Launch::kSharers];
+}
+
+std::vector<size_t> OperandsToGather(const Launch& launch, std::span<const Place> buffers) {
+  if (launch.operands.size() <= kPagesPerDispatch) return {};
+  struct Page {
+    bool is_written = false;
+    int64_t bytes = 0;
+    std::vector<size_t> operands;
+  };
+  std::map<uint32_t, Page> pages;
+  for (size_t i = 0; i < launch.operands.size(); ++i) {
+    const Launch::Operand& operand = launch.operands[i];
+    Page& page = pages[buffers[operand.buffer].page];
+    page.is_written = page.is_written || operand.is_written;
+    page.bytes += operand.end - operand.begin;
+    page.operands.push_back(i);
+  }
+  if (pages.size() <= kPagesPerDispatch) return {};
+  std::vector<size_t> gathered;
+  while (pages.size() >= kPagesPerDispatch) {
+    const auto least = std::ranges::min_element(
+        pages, {}, [](const auto& entry) { return std::pair(entry.second.is_written, entry.second.bytes); });
+    if (least->second.is_written) break;
+    gathered.insert(gathered.end(), least->second.operands.begin(), least->second.operands.end());
+    pages.erase(least);
+  }
+  return gathered;
 }
 
 void Encoder::Download(Place place, int64_t bytes) {

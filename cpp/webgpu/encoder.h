@@ -14,6 +14,9 @@ struct Place {
   int64_t offset = 0;
 };
 
+// The operands that must first be copied to one further page, if a dispatch cannot bind all the launch's.
+std::vector<size_t> OperandsToGather(const Launch& launch, std::span<const Place> buffers);
+
 // Turns launches, and the places that their buffers have on this run, into a device's commands.
 class Encoder {
  public:
@@ -38,12 +41,15 @@ class Encoder {
 
  private:
   [[nodiscard]] bool CanJoinLast(const Command& command, const Launch& launch) const;
+  void MakeRoomInSubmit(double cost);
+  void Append(Command command, const Launch& launch, std::span<const Place> buffers, const Options& options,
+              int64_t first_group, int64_t end_group);
 
   Shaders& shaders_;
   std::vector<Command> commands_;
   std::vector<uint32_t> uniforms_;
   size_t timed_dispatches_ = 0;
-  double flops_in_submit_ = 0;
+  double cost_of_submit_ = 0;
   bool is_cut_ = false;
 };
 

@@ -72,10 +72,7 @@ void DefineBlocks(Shader& shader, const Tiling& tiling) {
   const std::string row =
       Format("  if (column + # * $0 < u.n) { keep(row, column + # * $0, sums[#]); }\n", tiling.columns.quads());
   const std::string block = Format("  keep_row(row + # * $0, column, sums[#]);\n", tiling.rows.quads());
-  shader.Defines(Format(R"(fn plus_outer(sums: mat4x4f, a: vec4f, b: vec4f) -> mat4x4f {
-  return mat4x4f(fma(a.xxxx, b, sums[0]), fma(a.yyyy, b, sums[1]), fma(a.zzzz, b, sums[2]), fma(a.wwww, b, sums[3]));
-}
-fn keep_row(row: u32, column: u32, sums: vec4f) {
+  shader.Defines(Format(R"(fn keep_row(row: u32, column: u32, sums: vec4f) {
   if (row >= u.m) { return; }
 $0}
 fn keep_block(row: u32, column: u32, sums: mat4x4f) {
@@ -168,7 +165,7 @@ fn finish(row: u32, column: u32, sum: f32) { $1 })",
                              gemm.start, gemm.finish));
 
   Shader& shader = kernel.Add() = gemm.shader;
-  shader.launch.flops = 2 * static_cast<double>(results) * static_cast<double>(gemm.k);
+  shader.launch.cost = shader.launch.flops = 2 * static_cast<double>(results) * static_cast<double>(gemm.k);
   shader.Defines(Format(R"(fn left(row: u32, depth: u32) -> f32 { $0 }
 fn right(column: u32, depth: u32) -> f32 { $1 }
 fn keep(row: u32, column: u32, sum: f32) {

@@ -36,17 +36,23 @@ Heap::Block::~Block() {
   if (freed != gaps.begin()) join_next(std::prev(freed));
 }
 
-int64_t Heap::Padded(int64_t bytes, const char* what) const {
-  bytes = RoundUp(std::max<int64_t>(bytes, 1), kAlignment);
-  if (bytes <= device_->page_limit()) return bytes;
-  Fail(ErrorCode::kOutOfMemory, "This GPU binds at most ", device_->page_limit(), " bytes at once, too few for ", what,
-       " of ", bytes, ". Use a smaller batch, `recompute`, or the backend \"cpu\".");
+int64_t Heap::page_bytes() const { return device_->page_limit() / kAlignment * kAlignment; }
+
+void Heap::RequireFits(int64_t bytes, const char* what) const {
+  if (bytes <= page_bytes()) return;
+  Fail(ErrorCode::kOutOfMemory, "This GPU binds at most ", page_bytes(), " bytes at once, too few for ", what, " of ",
+       bytes, ". Use a smaller batch or model, or the backend \"cpu\".");
 }
 
-std::shared_ptr<Block> Heap::OnNewPage(int64_t bytes, int64_t page_bytes) {
+int64_t Heap::Padded(int64_t bytes, const char* what) const {
+  RequireFits(bytes, what);
+  return RoundUp(std::max<int64_t>(bytes, 1), kAlignment);
+}
+
+std::shared_ptr<Block> Heap::OnNewPage(int64_t bytes, int64_t capacity) {
   DestroyEmptyPages();
-  Page& page = pages_.emplace_back(Page{++last_id_, page_bytes, {{0, page_bytes}}});
-  device_->CreatePage(page.id, page_bytes);
+  Page& page = pages_.emplace_back(Page{++last_id_, capacity, {{0, capacity}}});
+  device_->CreatePage(page.id, capacity);
   return std::make_shared<Block>(shared_from_this(), page, page.gaps.begin(), bytes);
 }
 
@@ -58,7 +64,7 @@ std::shared_ptr<Block> Heap::Allocate(int64_t bytes, const char* what) {
     const auto gap = std::ranges::find_if(page.gaps, [&](const auto& each) { return each.second >= bytes; });
     if (gap != page.gaps.end()) return std::make_shared<Block>(shared_from_this(), page, gap, bytes);
   }
-  const int64_t usual = std::min(std::clamp(shared_bytes_, kLeastPageBytes, kMostPageBytes), device_->page_limit());
+  const int64_t usual = std::min(std::clamp(shared_bytes_, kLeastPageBytes, kMostPageBytes), page_bytes());
   shared_bytes_ += std::max(bytes, usual);
   return OnNewPage(bytes, std::max(bytes, usual));
 }

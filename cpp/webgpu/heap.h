@@ -40,8 +40,11 @@ class Heap : public std::enable_shared_from_this<Heap> {
   explicit Heap(std::shared_ptr<Device> device) : device_(std::move(device)) {}
 
   [[nodiscard]] Device& device() const { return *device_; }
+  // The largest block.
+  [[nodiscard]] int64_t page_bytes() const;
+  // Fails with kOutOfMemory, naming `what`, if no block is that large. So do the next two.
+  void RequireFits(int64_t bytes, const char* what) const;
 
-  // `what` names it if it is too large.
   std::shared_ptr<Block> Allocate(int64_t bytes, const char* what);
   // On a page of its own, so that which operands share a page, and with that the shaders, does not depend on its size.
   std::shared_ptr<Block> AllocateAlone(int64_t bytes, const char* what);
@@ -49,7 +52,7 @@ class Heap : public std::enable_shared_from_this<Heap> {
 
  private:
   [[nodiscard]] int64_t Padded(int64_t bytes, const char* what) const;
-  std::shared_ptr<Block> OnNewPage(int64_t bytes, int64_t page_bytes);
+  std::shared_ptr<Block> OnNewPage(int64_t bytes, int64_t capacity);
 
   std::shared_ptr<Device> device_;
   std::list<Page> pages_;

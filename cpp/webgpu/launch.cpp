@@ -16,6 +16,10 @@ const char* Loader(DataType type) {
   switch (type) {
     case DataType::kFloat32:
       return "bitcast<f32>(load#(i))";
+    case DataType::kFloat16:
+      return "from_float16(load#(i / 2) >> (i % 2 * 16))";
+    case DataType::kBfloat16:
+      return "bitcast<f32>((load#(i / 2) >> (i % 2 * 16)) << 16)";
     case DataType::kInt64:
       return "Int(load#(2 * i), load#(2 * i + 1))";
     case DataType::kInt32:
@@ -53,10 +57,26 @@ constexpr std::string_view kFindRecord = R"(
   }
   if (found > 0) { group -= records[found - 1].groups; }
   u = records[found];)";
+constexpr std::string_view kFindGroup = R"(
+  if (group >= u.groups) { return; }
+  group += u.first_group;)";
+
+Launch::Operand OperandOf(const View& view, bool is_written) {
+  constexpr int64_t kUnit = sizeof(int64_t);
+  if (view.size() == 0) return {view.buffer, view.type, view.offset, is_written};
+  int64_t first = view.offset;
+  int64_t last = view.offset;
+  for (int axis = 0; axis < view.rank(); ++axis) {
+    const int64_t reach = (view.shape[axis] - 1) * view.strides[axis];
+    (reach < 0 ? first : last) += reach;
+  }
+  const int64_t size = SizeOf(view.type);
+  return {view.buffer, view.type, view.offset, is_written, first * size / kUnit * kUnit, RoundUp((last + 1) * size, kUnit)};
+}
 
 }  // namespace
 
-const char* WgslType(DataType type) { return type == DataType::kFloat32 ? "f32" : "Int"; }
+const char* WgslType(DataType type) { return type == DataType::kFloat32 || IsHalf(type) ? "f32" : "Int"; }
 
 size_t RecordSize(const Launch& launch) {
   return static_cast<size_t>(RoundUp(std::ssize(launch.uniforms) + std::ssize(launch.operands), 4));
@@ -87,7 +107,7 @@ void Shader::AddOperand(std::string_view name, const View& view, bool is_written
     const std::string number = Text(launch.operands.size());
     load = Filled(Text(kPlace, "return ", Loader(view.type), ";"), '#', number);
     store = Filled(Text(kPlace, "if (is_running) { ", Storer(view.type), " }"), '#', number);
-    launch.operands.push_back({view.buffer, view.type, view.offset, is_written});
+    launch.operands.push_back(OperandOf(view, is_written));
   }
   source += Text("fn ", name, "(index: u32) -> ", type, " { ", load, " }\n");
   if (is_written) source += Text("fn set_", name, "(index: u32, value: ", type, ") { ", store, " }\n");
@@ -177,7 +197,7 @@ void Shader::ForGroups(int64_t groups, std::string_view code, int threads) {
           : "u: Uniforms;";
   // The driver folds a large grid onto two axes, so there may be a few workgroups too many.
   source += Format(R"(alias Int = vec2u;
-struct Uniforms { @align(16) groups: u32, sharers: u32, adds: u32, check: u32, $0}
+struct Uniforms { @align(16) groups: u32, first_group: u32, sharers: u32, adds: u32, check: u32, $0}
 @group(0) @binding(0) var<uniform> $1
 @group(0) @binding(1) var<storage, read_write> status: vec4u;
 var<private> thread: u32;
@@ -191,7 +211,7 @@ $4
 }
 )",
                    fields_, uniforms, threads,
-                   launch.shares_dispatch ? kFindRecord : "\n  if (group >= u.groups) { return; }", code);
+                   launch.shares_dispatch ? kFindRecord : kFindGroup, code);
 }
 
 void MergeAxes(Shape& shape, std::vector<Shape>& strides) {

@@ -13,19 +13,24 @@
 namespace ontrain::webgpu {
 
 inline constexpr int kThreads = 256;
+// A system resets a GPU that takes about two seconds over one submit. A slow integrated one does this in a fifth of one.
+inline constexpr double kFlopsPerSubmit = 2e10;
 
-// "f32", or for every other type "Int": 64 bits in a vec2u.
+// "f32" for floats and halves, or for every other type "Int": 64 bits in a vec2u.
 const char* WgslType(DataType type);
 
 // One run of a shader, before its tensors have places.
 struct Launch {
   // The first uniforms, which are filled in for each run. The operands' offsets come last.
-  enum Header : uint8_t { kGroups, kSharers, kAdds, kCheck, kHeaderSize };
+  enum Header : uint8_t { kGroups, kFirstGroup, kSharers, kAdds, kCheck, kHeaderSize };
   struct Operand {
     int buffer = -1;
     DataType type = DataType::kFloat32;
     int64_t offset = 0;
     bool is_written = false;
+    // The bytes of its buffer that it lies within, in multiples of eight.
+    int64_t begin = 0;
+    int64_t end = 0;
   };
 
   // WGSL without its pages. It holds no size, so that other shapes need no other shader.
@@ -38,6 +43,8 @@ struct Launch {
   // It may write the job's status.
   bool checks = false;
   double flops = 0;
+  // The flops of a large product that takes as long.
+  double cost = 0;
 };
 
 // The words of uniforms that a launch takes up.
@@ -115,6 +122,8 @@ void EmitCopy(Kernel& kernel, const View& x, const View& y, std::string_view add
 // `value`.
 void EmitCheck(Shader& shader, int64_t count, std::string_view is_bad, std::string_view value,
                std::string_view afterwards = "");
+// Defines stream_key(), and is_kept(that key, position): the element of the instruction's kRandomMask.
+Shader& DefineRandom(Shader& shader, const Instruction& instruction, const View& key);
 // A function of a and b, of one type, as an expression.
 std::string Binary(Function function, DataType type);
 

@@ -18,6 +18,11 @@ fn is_nan(x: f32) -> bool { return (bitcast<u32>(x) & 0x7fffffff) > 0x7f800000; 
 fn is_finite(x: f32) -> bool { return (bitcast<u32>(x) & 0x7fffffff) < 0x7f800000; }
 fn unless_nan(x: f32, y: f32) -> f32 { return select(y, x, is_nan(x)); }
 fn with_sign_of(x: f32, size: f32) -> f32 { return from_bits(bitcast<u32>(size) | (bitcast<u32>(x) & 0x80000000)); }
+fn from_float16(word: u32) -> f32 {
+  let size = word & 0x7fff;
+  let normal = ((size << 13) + 0x38000000) | select(0u, 0x7f800000u, size >= 0x7c00);
+  return from_bits(select(normal, bitcast<u32>(f32(size) * 0x1p-24), size < 0x400) | ((word & 0x8000) << 16));
+}
 fn truth(holds: bool) -> Int { return Int(u32(holds), 0); })"
     // Integers of every type are computed in 64 bits, the low word first, and then wrapped.
     R"(
@@ -87,6 +92,11 @@ fn int_of(x: f32) -> Int {
 fn float_of(a: Int) -> f32 {
   let size = vec2f(intAbs(a));
   return (size.y * 0x1p32 + size.x) * select(1.0, -1.0, is_negative(a));
+})"
+    // One step of the depth, for a block of 4 x 4 results of a product.
+    R"(
+fn plus_outer(sums: mat4x4f, a: vec4f, b: vec4f) -> mat4x4f {
+  return mat4x4f(fma(a.xxxx, b, sums[0]), fma(a.yyyy, b, sums[1]), fma(a.zzzz, b, sums[2]), fma(a.wwww, b, sums[3]));
 })"
     // MixKey of base/random.h.
     R"(

@@ -3,6 +3,7 @@
 #include <map>
 #include <memory>
 #include <utility>
+#include <vector>
 
 #include "backend/backend.h"
 #include "webgpu/heap.h"
@@ -18,7 +19,9 @@ struct GpuTensor final : backend::DeviceTensor {
 };
 
 struct GpuArena final : backend::Arena {
-  std::shared_ptr<Block> block;
+  std::vector<std::shared_ptr<Block>> pages;
+  // For OperandsToGather.
+  std::shared_ptr<Block> spare;
 };
 
 inline const Block& BlockOf(const backend::DeviceTensor& tensor) {

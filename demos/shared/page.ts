@@ -9,6 +9,7 @@ const PAGES = {
   text: "Your text",
   language: "Language model",
   check: "Check my model",
+  benchmark: "Benchmark",
   // It needs the server of `npm run start:federated`.
   ...(import.meta.env.MODE === "federated" && { federated: "Many devices" }),
 };

@@ -33,8 +33,10 @@ export interface SessionRequest extends ModelRequest {
   adapter: AdapterChoice;
   options: NativeOptions;
   artifacts: ArtifactRequest | undefined;
-  backend: SessionInfo["backend"] | undefined;
+  backend: SessionInfo["backend"] | "auto" | undefined;
   gpu: GPU | undefined;
+  /** Leaves "auto" only the CPU. */
+  whyNoGpu: string | undefined;
 }
 
 async function giveTensors(call: PendingCall<Named<Tensor>>): Promise<Feeds> {
@@ -94,6 +96,8 @@ export function sessionMethods(module: NativeModule, objects: Objects, devices: 
 
     differences: (earlier: Fingerprints, present: Fingerprints) => module.TrainingSession.differences(earlier, present),
 
+    whyNoGpu: (gpu: GPU | undefined) => devices.whyNoHardware(gpu),
+
     /** If this fails, the caller's side releases `id`. */
     createSession(
       id: number,
@@ -106,10 +110,12 @@ export function sessionMethods(module: NativeModule, objects: Objects, devices: 
       module.TrainingSession.checkOptions(request.options);
       const reader = new SourceReader({ pull, onProgress, signal });
       return using(module.ModelReader.create(), async (model) => {
-        const { checkpoint, artifacts } = request;
+        const { checkpoint, artifacts, whyNoGpu } = request;
         const named = <T>(option: string, reading: Promise<T>): Promise<T> =>
           artifacts ? naming(option, reading) : reading;
-        const device = request.backend === "webgpu" ? await devices.open(request.gpu) : undefined;
+        const backendIsOptional = request.backend === "auto";
+        const wantsGpu = request.backend === "webgpu" || (backendIsOptional && !whyNoGpu);
+        const device = wantsGpu ? await devices.open(request.gpu) : undefined;
         const customOps = await readCustomOps(reader, request.customOps);
         // The checkpoint comes first: if there is none, the caller learns so before a long download.
         const read =
@@ -120,8 +126,9 @@ export function sessionMethods(module: NativeModule, objects: Objects, devices: 
         await named("trainModel", readModel(module, reader, model, request, "all"));
         signal?.throwIfAborted();
         const state = typeof checkpoint === "number" ? objects.get(checkpoint, "state") : read?.state;
-        const backend = device ? new Driver(device) : request.backend;
-        const options = { ...request.options, customOps, backend, adapter: chooseAdapter(objects, request.adapter) };
+        const backend = device ? new Driver(device) : request.backend && "cpu";
+        const adapter = chooseAdapter(objects, request.adapter);
+        const options = { ...request.options, customOps, backend, backendIsOptional, adapter };
         const creating = artifacts
           ? await withArtifacts(module, reader, artifacts, (evalModel, optimizerModel) =>
               module.TrainingSession.fromArtifacts(model, { ...options, evalModel, optimizerModel }, state),
@@ -131,7 +138,9 @@ export function sessionMethods(module: NativeModule, objects: Objects, devices: 
         objects.add(id, { session: created });
         if (!read) objects.add(id, { state: created.checkpointState() });
         const sharesState = state?.isAliasOf(objects.get(id, "state")) ?? false;
-        return { info: created.info(), loaded: read?.loaded, sharesState };
+        const info = created.info();
+        if (whyNoGpu) info.description = { backendReason: whyNoGpu, ...info.description };
+        return { info, loaded: read?.loaded, sharesState };
       });
     },
 

@@ -45,7 +45,9 @@ export class Described {
   }
 
   update(info: SessionInfo): void {
-    this.#info = deepFreeze(info);
+    // The back end is chosen once, and the core does not repeat why.
+    const backendReason = (this.#info as SessionInfo | undefined)?.description.backendReason;
+    this.#info = deepFreeze(backendReason ? { ...info, description: { ...info.description, backendReason } } : info);
     this.#parameters = undefined;
     for (const message of info.description.warnings) this.warn(message);
   }

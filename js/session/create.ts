@@ -8,11 +8,13 @@ import { Handle, newContext } from "../handle.js";
 import { LoraAdapter } from "../lora-adapter.js";
 import type { LoadProgress } from "../messages.js";
 import { configuredGpu, currentRuntime } from "../runtime/index.js";
+import type { Runtime } from "../runtime/runtime.js";
 import { checkSeed, currentSeed } from "../seed.js";
 import { Sources } from "../source.js";
 import { abortSignal, callback, fields, isRecord, oneOf, optional, recordOf } from "../util/check.js";
 import { unlessAborted } from "../util/tasks.js";
 import { checkCombination, TRAINING_OPTIONS } from "./options.js";
+import type { SessionOptions } from "./types.js";
 
 /** All that a `TrainingSession` is made of. */
 export interface SessionParts extends FitSession, StateLink {
@@ -25,7 +27,7 @@ function checkOptions(options: unknown, sources: Sources) {
     value instanceof CheckpointState ? value : sources.check(value, name);
   const common = {
     customOps: customOpsOption(sources),
-    backend: optional(oneOf("cpu", "webgpu")),
+    backend: optional(oneOf("cpu", "webgpu", "auto")),
     seed: optional(checkSeed),
     onWarning: optional(callback<[string]>()),
     onProgress: optional(callback<[LoadProgress]>()),
@@ -57,6 +59,13 @@ function checkOptions(options: unknown, sources: Sources) {
     ...common,
   })(options, "options");
   return { ...checked, artifacts: undefined };
+}
+
+/** Loads the WebGPU back end if the session may take it. For "auto", gives the reason if there is no GPU to take. */
+async function prepareGpu(runtime: Runtime, backend: SessionOptions["backend"]): Promise<string | undefined> {
+  const reason = backend === "auto" ? await runtime.call("whyNoGpu", configuredGpu()) : undefined;
+  if (backend === "webgpu" || (backend === "auto" && reason === undefined)) await runtime.addGpu();
+  return reason;
 }
 
 /** Checks the options of `TrainingSession.create`, and makes the session in the core. */
@@ -101,11 +110,11 @@ export function createSession(options: unknown): Promise<SessionParts> {
       handle.create(async (runtime, id) => {
         if (checkpointState && !shared) await lastSaves();
         if (customOps) await refuseInlineInWorker(runtime, customOps);
-        if (backend === "webgpu") await unlessAborted(runtime.addGpu(), signal);
+        const whyNoGpu = await unlessAborted(prepareGpu(runtime, backend), signal);
         const made = await runtime.call(
           "createSession",
           id,
-          { ...request, adapter: lent },
+          { ...request, adapter: lent, whyNoGpu },
           sources.pull,
           report,
           signal,

@@ -105,10 +105,11 @@ export interface SessionOptions {
    */
   customOps?: readonly (CustomOp | Source)[];
   /**
-   * Where it computes. `"webgpu"` takes any adapter, or rejects with the reason. By default the CPU, unless its
-   * `checkpointState` is that of a session on the GPU.
+   * Where it computes. `"webgpu"` takes any adapter, or rejects with the reason. `"auto"` takes a hardware adapter if
+   * that can run the whole model and the model is large enough to gain, and says why in `description.backendReason`.
+   * By default the CPU, unless its `checkpointState` is that of a session on the GPU.
    */
-  backend?: "cpu" | "webgpu";
+  backend?: "cpu" | "webgpu" | "auto";
   /** As `setSeed`, for this session alone. A `checkpointState` with a random state of its own keeps that. */
   seed?: number | bigint;
   /** Hears of each doubtful decision about the model, and of what has no effect. By default `console.warn` does, once for each message. */

@@ -3,14 +3,17 @@ import { existsSync } from "node:fs";
 import { cpus } from "node:os";
 import { join, resolve } from "node:path";
 import { parseArgs } from "node:util";
+import type { Browser } from "playwright-core";
+import { DATA } from "../../demos/benchmark/batches.js";
 import { BuildError, root, run } from "../../wasm/scripts/host.mjs";
-import { launchChromium } from "../browser/support/chromium.js";
+import { ensureVulkan } from "../../wasm/scripts/vulkan.mjs";
+import { launchChromium, SWIFTSHADER } from "../browser/support/chromium.js";
 import { ISOLATION_HEADERS, routesOf, serve } from "../browser/support/server.js";
 import { transformersJsRoutes } from "../models/transformers-js.js";
 import { type Entry, type Result, runContest } from "./contest.js";
 import type { Setup } from "./page/contestant.js";
 import { artifactFolder, gpuProgram, modelFolder, pageScripts } from "./prepare.js";
-import { contestTable, disagreeing, figuresOf, pairedTable, profileTables, summaryTable } from "./report.js";
+import { contestTable, disagreeing, figuresOf, leadLines, pairedTable, profileTables, summaryTable } from "./report.js";
 import {
   LONG_SEQUENCE,
   SHORT_TOKENS,
@@ -51,7 +54,9 @@ const USAGE = `Usage: npm run bench -- [WORKLOAD...] [OPTION...]
   Workloads: ${Object.keys(WORKLOADS).join(", ")}
   --with NAME,...  only these beside peak and ontrain, or "none": ${Object.keys(CONTESTANTS).slice(2).join(", ")}
   --against DIR    also run another build's dist/ folder, and print this build's time over its; best with --rounds 20
-  --backend webgpu time the GPU instead, in Node; it takes --with, --profile and --rounds
+  --backend NAME   webgpu times the GPU instead, and webgpu-node does so in Node
+  --software       lets those two take a software adapter, whose times say nothing about a GPU
+  --dispatches     count a step's dispatches on WebGPU, on any adapter, and time nothing
   --profile        print where a step's time goes
   --threads N      default 2
   --rounds N       default 5, and twice as many for the small workloads
@@ -77,6 +82,7 @@ function otherBuild(dist: string) {
 
 // Parts of Chromium's own interface, which would take a share of the cores for seconds after each page opens.
 const BUSY_FEATURES = "WebUIOmniboxPopup,WebUIOmniboxAimPopup,InitialWebUI,WebUIReloadButton,PreloadTopChromeWebUI";
+const HARDWARE_FLAGS = ["--enable-gpu", "--enable-unsafe-webgpu", "--enable-features=Vulkan"];
 
 function readOptions() {
   const number = (value: string) => ({ type: "string", default: value }) as const;
@@ -91,7 +97,7 @@ function readOptions() {
   } as const;
   try {
     const { values, positionals } = parseArgs({
-      options: { ...options, profile: flag, "no-build": flag, prepare: flag, help: flag },
+      options: { ...options, profile: flag, "no-build": flag, prepare: flag, software: flag, dispatches: flag, help: flag },
       allowPositionals: true,
     });
     const workloads = positionals.length > 0 ? positionals : Object.keys(WORKLOADS);
@@ -99,7 +105,7 @@ function readOptions() {
     const [unknown] = [
       ...workloads.filter((name) => !(name in WORKLOADS)),
       ...chosen.filter((name) => !(name in CONTESTANTS)),
-      ...[values.backend].filter((name) => !["cpu", "webgpu"].includes(name)),
+      ...[values.backend].filter((name) => !["cpu", "webgpu", "webgpu-node"].includes(name)),
     ];
     if (unknown !== undefined) throw new Error(`There is no "${unknown}"`);
     const counts = {
@@ -117,7 +123,8 @@ function readOptions() {
       ...values,
       ...counts,
       against,
-      workloads: workloads as WorkloadName[],
+      // No peer runs the others on a GPU.
+      workloads: workloads.filter((name) => (values.backend === "cpu" && !values.dispatches) || name in DATA) as WorkloadName[],
       chosen: ["peak", "ontrain", ...chosen],
     };
   } catch (error) {
@@ -152,17 +159,30 @@ function onOtherBuild(entries: Entry[]): Entry[] {
     .map(({ name, setup }) => ({ name: `${name}, other build`, setup, path: OTHER_BUILD, repeats: name }));
 }
 
-async function runOnGpu({
-  workloads,
-  chosen,
-  rounds,
-  profile,
-  prepare,
-}: ReturnType<typeof readOptions>): Promise<void> {
-  const args = [await gpuProgram(), "--with", chosen.join(), "--rounds", String(rounds)];
-  for (const workload of workloads.filter((name) => !workloadOf(name).quantized && name !== "table"))
-    args.push(`${workload}=${await modelFolder(workload)}`);
-  if (!prepare) await run(process.execPath, profile ? [...args, "--profile"] : args);
+function gpuEntriesOf(workload: WorkloadName, chosen: string[]): Entry[] {
+  return (["ontrain", "jax-js", "tfjs"] as const)
+    .filter((library) => chosen.includes(library))
+    .map((library) => ({ name: library, setup: { library, workload, threads: 1, webgpu: true }, path: "/" }));
+}
+
+async function runOnGpuInNode(options: ReturnType<typeof readOptions>): Promise<void> {
+  const args = [await gpuProgram(), "--with", options.chosen.join(), "--rounds", String(options.rounds)];
+  for (const flag of ["profile", "software", "dispatches"] as const) if (options[flag]) args.push(`--${flag}`);
+  for (const workload of options.workloads) args.push(`${workload}=${await modelFolder(workload)}`);
+  const env = options.software || options.dispatches ? await ensureVulkan() : {};
+  if (!options.prepare) await run(process.execPath, args, { env });
+}
+
+async function nameAdapter(browser: Browser, url: string, takesSoftware: boolean): Promise<string> {
+  const page = await browser.newPage();
+  await page.goto(url);
+  const adapter = await page.evaluate(async () => {
+    const { info } = (await navigator.gpu.requestAdapter({ powerPreference: "high-performance" })) ?? {};
+    return info && { name: `${info.vendor} ${info.architecture} ${info.description}`, isSoftware: info.isFallbackAdapter };
+  });
+  await page.close();
+  if (!adapter || (adapter.isSoftware && !takesSoftware)) throw new BuildError("Chromium offers no GPU.");
+  return adapter.name;
 }
 
 export async function runBenchmark(): Promise<void> {
@@ -170,30 +190,34 @@ export async function runBenchmark(): Promise<void> {
   const { workloads, chosen, threads, against } = options;
   if (options.help) return console.log(USAGE);
   if (!options["no-build"]) await run("npm", ["run", "--silent", "build"]);
-  if (options.backend === "webgpu") return runOnGpu(options);
-  const routes = { "/": pageOf("/dist"), ...(await pageScripts(chosen.includes("jax-js") || chosen.includes("tfjs"))) };
+  if (options.backend === "webgpu-node" || options.dispatches) return runOnGpuInNode(options);
+  const onGpu = options.backend === "webgpu";
+  const routes = { "/": pageOf("/dist"), ...(await pageScripts()) };
   if (workloads.includes("generate")) Object.assign(routes, await transformersJsRoutes());
   if (against) Object.assign(routes, otherBuild(against));
   for (const workload of workloads) {
     Object.assign(routes, routesOf(`/models/${workload}`, await modelFolder(workload)));
-    if (chosen.includes("ort-training") && !workloadOf(workload).quantized) {
+    if (!onGpu && chosen.includes("ort-training") && !workloadOf(workload).quantized) {
       Object.assign(routes, routesOf(`/artifacts/${workload}`, await artifactFolder(workload)));
     }
   }
   if (options.prepare) return;
 
   const server = await serve(root, { headers: ISOLATION_HEADERS, routes });
-  const browser = await launchChromium([`--disable-features=${BUSY_FEATURES}`]);
+  const gpuFlags = options.software ? SWIFTSHADER : HARDWARE_FLAGS;
+  const browser = await launchChromium([`--disable-features=${BUSY_FEATURES}`, ...(onGpu ? gpuFlags : [])]);
   const contests = new Map<WorkloadName, Result[]>();
   const faults: string[] = [];
   try {
     console.log(`Chromium ${browser.version()} on ${cpus().length} cores of ${cpus()[0]?.model.trim()}\n`);
+    if (onGpu) console.log(`WebGPU on ${await nameAdapter(browser, server.url, options.software)}\n`);
     for (const workload of workloads) {
       const rules = { ...options, rounds: options.rounds * (workloadOf(workload).small ? 2 : 1) };
-      const entries = entriesOf(workload, chosen, threads);
+      const entries = onGpu ? gpuEntriesOf(workload, chosen) : entriesOf(workload, chosen, threads);
       if (against) entries.push(...onOtherBuild(entries));
       const results = await runContest(browser, server.url, entries, rules);
       console.log(`${contestTable(workload, results)}\n`);
+      if (onGpu) console.log(`${leadLines(results)}\n`);
       for (const { name, setup, profile, failure } of results) {
         if (profile) console.log(`${profileTables(profile, 24)}\n`);
         if (failure && setup.library === "ontrain") faults.push(`${workload}, ${name}: ${failure}`);
@@ -203,7 +227,7 @@ export async function runBenchmark(): Promise<void> {
     }
   } finally {
     const summary = new Map([...contests].map(([workload, results]) => [workload, figuresOf(workload, results)]));
-    console.log(summaryTable(`${threads} threads`, summary));
+    if (!onGpu) console.log(summaryTable(`${threads} threads`, summary));
     if (against || chosen.includes("groups") || chosen.includes("search")) console.log(`\n${pairedTable(contests)}`);
     await browser.close();
     await server.close();

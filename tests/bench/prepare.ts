@@ -1,5 +1,4 @@
 // Makes what the benchmark needs and the repository does not hold. Models are kept in the per-user cache.
-import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { build } from "esbuild";
 import { BuildError, cache, cached, root, run, say } from "../../wasm/scripts/host.mjs";
@@ -50,15 +49,8 @@ export async function artifactFolder(workload: WorkloadName): Promise<string | u
   }
 }
 
-async function installPeers(): Promise<void> {
-  if (existsSync(join(BENCH, "node_modules/@tensorflow/tfjs-backend-webgpu"))) return;
-  say("installing jax-js and TensorFlow.js");
-  await run("npm", ["ci", "--ignore-scripts"], { cwd: BENCH, quiet: true });
-}
-
 /** The path of the benchmark for WebGPU, which needs only the package and `webgpu` beside it. */
 export async function gpuProgram(): Promise<string> {
-  await installPeers();
   const outdir = join(root, "build/bench/gpu");
   await build({
     entryPoints: ["main", "player"].map((name) => join(BENCH, `gpu/${name}.ts`)),
@@ -75,15 +67,14 @@ export async function gpuProgram(): Promise<string> {
 }
 
 /** The page's scripts, by path. The package itself is not bundled: it is served as it was built. */
-export async function pageScripts(withPeers: boolean): Promise<Record<string, Uint8Array>> {
-  if (withPeers) await installPeers();
+export async function pageScripts(): Promise<Record<string, Uint8Array>> {
   const { outputFiles } = await build({
     entryPoints: [join(BENCH, "page/main.ts")],
     bundle: true,
     splitting: true,
     format: "esm",
     target: "es2022",
-    external: withPeers ? ["ontrain"] : ["ontrain", "@jax-js/*", "@tensorflow/*"],
+    external: ["ontrain"],
     outdir: "/page",
     write: false,
   });

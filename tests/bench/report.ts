@@ -139,6 +139,16 @@ export function contestTable(workload: WorkloadName, results: Result[]): string 
   return table([[workload, "Threads", "ms a step", "Rounds", "First loss"], ...rows]);
 }
 
+/** Each peer's time over ours, which is the first result. */
+export function leadLines([ours, ...peers]: Result[]): string {
+  const lines = peers.flatMap((peer) => {
+    const each = ratios(peer, ours);
+    if (each.length === 0) return [];
+    return `${peer.name} takes ${times(median(each))} our time (${times(Math.min(...each))} to ${times(Math.max(...each))})`;
+  });
+  return lines.join("\n");
+}
+
 /** The time by kind of kernel, and then by kernel and shape. */
 export function profileTables(kernels: Kernel[], count: number): string {
   const total = (some: Kernel[], key: "milliseconds" | "flops") => some.reduce((sum, kernel) => sum + kernel[key], 0);

@@ -13,10 +13,10 @@ function upload(page: Page, selector: string, name: string, contents: Uint8Array
   return page.setInputFiles(selector, { name, mimeType: "application/octet-stream", buffer: Buffer.from(contents) });
 }
 
-test("the front page names the runtime and leads to the five demos", async () => {
+test("the front page names the runtime and leads to the six demos", async () => {
   const page = await openDemo("");
   await textOf(page, "#runtime", /^\d threads? · (relaxed SIMD|SIMD128)$/);
-  expect(await page.locator(".cards a").count()).toBe(5);
+  expect(await page.locator(".cards a").count()).toBe(6);
   await expectToFit(page, "front");
 });
 
@@ -99,3 +99,17 @@ test("the check says what is wrong with a file", async () => {
   await upload(page, "#file", "page.onnx", "<!doctype html><title>Not found</title>");
   await textOf(page, "[role=alert]", /HTML/);
 });
+
+test("the benchmark times four libraries, which agree on the first loss, and can be stopped", async () => {
+  const page = await openDemo("benchmark/");
+  await textOf(page, "#adapter", /software/);
+  await press(page, "Run");
+  await press(page, "Stop");
+  await textOf(page, "#status", /^Stopped/);
+  await page.selectOption("#network", "mlp");
+  await press(page, "Run");
+  await textOf(page, "#status", /^Done/);
+  const losses = (await page.locator("#table td:last-child").allTextContents()).map(Number);
+  expect(losses).toEqual(Array(4).fill(expect.closeTo(losses[1]!, 3)));
+  await expectToFit(page, "benchmark");
+}, 180_000);

@@ -2,14 +2,14 @@
 import { expect, onTestFinished, test } from "vitest";
 
 import { expectClose } from "../node/support/index.js";
-import { launchChromium } from "./support/chromium.js";
+import { launchChromium, SWIFTSHADER } from "./support/chromium.js";
 import { openPage } from "./support/index.js";
 
 const MODEL = "tests/fixtures/basic/batchnorm-dropout.onnx";
 
 test("fit gives the CPU's losses and weights, and resumes from IndexedDB", { timeout: 180_000 }, async () => {
   const { server } = await openPage();
-  const browser = await launchChromium(["--enable-unsafe-webgpu"]);
+  const browser = await launchChromium(SWIFTSHADER);
   onTestFinished(() => browser.close());
   const page = await browser.newPage();
   await page.goto(server.url);

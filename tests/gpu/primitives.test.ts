@@ -1,81 +1,9 @@
 // Every shader against the CPU's kernel, which other tests hold to ONNX, PyTorch and finite differences.
 import fc from "fast-check";
-import { type Tensor, TrainingSession } from "ontrain";
 import { describe, expect, test } from "vitest";
 
-import { buildModel, elementCount, expectClose, floats, int64s, node, type NodeSpec } from "../node/support/index.js";
-import { randomFloats, type Tensors, type TestTensor, toNumbers } from "../node/support/index.js";
-
-interface Case {
-  nodes: NodeSpec[];
-  feeds: Tensors;
-  initializers?: Tensors;
-}
-
-/** The nodes' outputs that no other node reads. With `backward`, also the gradients of all floats that are fed or stored. */
-async function results({ nodes, feeds, initializers = {} }: Case, backend: "cpu" | "webgpu", backward: boolean) {
-  const ends = nodes
-    .flatMap(({ outputs }) => outputs)
-    .filter((name) => !nodes.some(({ inputs }) => inputs.includes(name)));
-  const model = buildModel({
-    opset: 21,
-    inputs: Object.fromEntries(Object.entries(feeds).map(([name, { type }]) => [name, { type }])),
-    outputs: Object.fromEntries(ends.map((name) => [name, { type: "float32" }])),
-    initializers,
-    nodes,
-  });
-  const trainable = Object.keys(initializers).filter((name) => name.endsWith(".weight"));
-  await using session = await TrainingSession.create({
-    model,
-    backend,
-    seed: 5,
-    trainable: trainable.length > 0 ? trainable : "none",
-  });
-  const outputs: Record<string, Tensor> = await session.forward(feeds);
-  if (!backward) return outputs;
-  const seeds = Object.fromEntries(Object.entries(outputs).map(([name, { dims }]) => [name, randomFloats(dims, 9)]));
-  const inputs = Object.keys(feeds).filter((name) => feeds[name]!.type === "float32");
-  Object.assign(outputs, await session.backward(seeds, { inputs }));
-  // The second pass adds to the weights' gradients.
-  await session.forward(feeds);
-  await session.backward(seeds);
-  for (const name of trainable) outputs[name] = await session.getGradient(name);
-  return outputs;
-}
-
-/** Integers and special values must be equal. Floats are compared one by one, or for sums against the largest. */
-async function expectAsOnCpu(given: Case, kind: "elements" | "sums" | "gradients" = "gradients"): Promise<void> {
-  const expected = await results(given, "cpu", kind === "gradients");
-  const actual = await results(given, "webgpu", kind === "gradients");
-  expect(Object.keys(actual)).toEqual(Object.keys(expected));
-  for (const [label, wanted] of Object.entries(expected)) {
-    const got = actual[label]!;
-    if (wanted.type !== "float32") {
-      expect(got, label).toEqual(wanted);
-      continue;
-    }
-    const [a, b] = [toNumbers(got), toNumbers(wanted)];
-    const special = (values: number[]) => values.map((value) => (Number.isFinite(value) ? 0 : value));
-    const finite = (values: number[]) => values.map((value) => (Number.isFinite(value) ? value : 0));
-    expect({ dims: got.dims, special: special(a) }, label).toEqual({ dims: wanted.dims, special: special(b) });
-    if (kind !== "elements") expectClose(finite(a), finite(b), { relative: 2e-5, absolute: 1e-6, label });
-    else
-      for (const [i, value] of finite(b).entries())
-        expectClose(finite(a)[i], value, { relative: 2e-5, absolute: 1e-35, label: `${label}[${i}]` });
-  }
-}
-
-const size = (most: number, least = 0) => fc.integer({ min: least, max: most });
-const forAll = <T>(shapes: fc.Arbitrary<T>, check: (drawn: T) => Promise<void>, numRuns = 12) =>
-  fc.assert(fc.asyncProperty(shapes, check), { seed: 1, numRuns, endOnFailure: true });
-
-let seed = 0;
-const random = (...dims: number[]) => randomFloats(dims, ++seed);
-const integers = (dims: number[], below: number) =>
-  int64s(
-    toNumbers(random(...dims)).map((value) => Math.floor(value * below)),
-    dims,
-  );
+import { elementCount, floats, int64s, node, type TestTensor, toNumbers } from "../node/support/index.js";
+import { type Case, expectAsOnCpu, forAll, integers, random, size } from "./as-on-cpu.js";
 
 const FLOATS = [
   NaN,
@@ -124,14 +52,14 @@ describe("elementwise", () => {
     return expectAsOnCpu({ nodes, feeds: pairs }, "elements");
   });
 
-  test("the gradients of activations", () => {
+  test("the gradients of activations", async () => {
     const forms = [
       [node("Gelu", ["b"], "y")],
       [node("Gelu", ["b"], "y", { approximate: "tanh" })],
       [node("Relu", ["b"], "y")],
       [node("Sigmoid", ["b"], "gate"), node("Mul", ["b", "gate"], "y")],
     ];
-    return Promise.all(forms.map((nodes) => expectAsOnCpu({ nodes, feeds: { b: pairs.b } })));
+    for (const nodes of forms) await expectAsOnCpu({ nodes, feeds: { b: pairs.b } });
   });
 
   test.for(["int64", "int32", "int8", "uint8"] as const)("functions of %s", (type) => {
@@ -170,9 +98,8 @@ describe("elementwise", () => {
     ];
     const initializers = { ratio: floats([0.3], []), yes: { type: "bool" as const, data: Uint8Array.of(1), dims: [] } };
     const given = { nodes, feeds: { x: random(1001) }, initializers };
-    const [actual, expected] = [await results(given, "webgpu", false), await results(given, "cpu", false)];
-    expect(actual).toEqual(expected);
-    expect(new Set(toNumbers(actual.mask!))).toEqual(new Set([0, 1]));
+    const { mask } = await expectAsOnCpu(given, "exact");
+    expect(new Set(toNumbers(mask!))).toEqual(new Set([0, 1]));
   });
 });
 

@@ -4,7 +4,7 @@ import { expect, onTestFinished, test } from "vitest";
 
 import { bitsOf, CNN, cnnData, expectFailure, fitUntil, MLP, mlpData, open, temporary } from "../node/api/support.js";
 import { buildModel, expectClose, fixturePath, floats, int64s, node, randomFloats } from "../node/support/index.js";
-import { calls, faults, gpu } from "./watched-gpu.js";
+import { calls, faults, gpu, traffic } from "./watched-gpu.js";
 
 async function callsOf(work: () => Promise<unknown>): Promise<Record<string, number>> {
   const before = { ...calls };
@@ -117,20 +117,34 @@ test("a batch that the device has no memory for changes nothing, and a smaller o
   expect(await bitsOf(session)).toBe(await bitsOf(unbroken));
 });
 
-test("activations past the binding limit are refused with advice", async () => {
-  const nodes = [node("Mul", ["x", "w"], "wide"), node("Softmax", ["wide"], "y")];
+test("activations may fill several bindings, but one tensor that is larger is refused with advice", async () => {
+  const nodes = [node("Mul", ["x", "w.weight"], "wide"), node("Softmax", ["wide"], "shares"), node("ReduceMax", ["shares"], "y", { axes: [1] })];
   const model = buildModel({
+    opset: 17,
     inputs: { x: ["n", 1] },
-    outputs: { y: ["n", 4096] },
-    initializers: { w: randomFloats([4096]) },
+    outputs: { y: ["n", 1] },
+    initializers: { "w.weight": randomFloats([4096]) },
     nodes,
   });
-  const session = await open({ model, loss: undefined });
-  await expectFailure(
-    session.predict({ x: randomFloats([9000, 1]) }),
-    "OUT_OF_MEMORY",
-    /134217728 bytes.*smaller batch/,
-  );
+  const [session, reference] = [await open({ model, loss: "mse" }), await open({ model, loss: "mse", backend: "cpu" })];
+  const batch = (rows: number) => ({ x: randomFloats([rows, 1]), labels: randomFloats([rows, 1], 2) });
+  await expectFailure(session.trainStep(batch(9000)), "OUT_OF_MEMORY", /134217728 bytes.*smaller batch/);
+  expect((await session.estimateMemory({ x: [4200, 1] })).activationBytes).toBeGreaterThan(2 ** 27);
+  for (const each of [session, reference]) await each.trainStep(batch(4200));
+  expectClose(await session.getGradient("w.weight"), await reference.getGradient("w.weight"));
+});
+
+test("a formula may read more buffers than a shader can bind", async () => {
+  const names = Array.from({ length: 9 }, (_, i) => `x${i}`);
+  // Each large one fills a page, and so does the result.
+  const sizes = (i: number) => (i < 5 ? [15, 64] : [1, 64]);
+  const feeds = Object.fromEntries(names.map((name, i) => [name, randomFloats(sizes(i), i + 1)]));
+  const inputs = Object.fromEntries(names.map((name, i) => [name, sizes(i)]));
+  const model = buildModel({ inputs, outputs: { y: [15, 64] }, nodes: [node("Sum", names, "y")] });
+  const expected = await (await open({ model, loss: undefined, backend: "cpu" })).predict(feeds);
+  onTestFinished(() => void (faults.bindingBytes = Infinity));
+  faults.bindingBytes = 15 * 64 * 4;
+  expect(await (await open({ model, loss: undefined })).predict(feeds)).toEqual(expected);
 });
 
 test("a model whose tensors lie on many small pages trains to the same bits", async () => {
@@ -147,27 +161,66 @@ test("a model whose tensors lie on many small pages trains to the same bits", as
     return await bitsOf(session);
   }
   const expected = await train();
-  onTestFinished(async () => {
-    faults.bindingBytes = Infinity;
-    await shutdown();
-  });
+  onTestFinished(() => void (faults.bindingBytes = Infinity));
   faults.bindingBytes = 1 << 15;
-  await shutdown();
   const { createBuffer } = await callsOf(async () => expect(await train()).toBe(expected));
   expect(createBuffer).toBeGreaterThan(2 * layers.length);
 });
 
-test("a custom operator is refused by name", async () => {
-  const same: CustomOp = {
-    domain: "com.example",
-    name: "Same",
-    outputs: (inputs) => inputs,
-    forward: ([x], [y]) => (y!.data as Float32Array).set(x!.data as Float32Array),
+const same: CustomOp = {
+  domain: "com.example",
+  name: "Same",
+  outputs: (inputs) => inputs,
+  forward: ([x], [y]) => (y!.data as Float32Array).set(x!.data as Float32Array),
+};
+
+function layerOf(width: number, custom = false) {
+  const first = custom ? { ...node("Same", ["x"], "same"), domain: "com.example" } : node("Identity", ["x"], "same");
+  const model = buildModel({
+    inputs: { x: ["n", 1000] },
+    outputs: { y: ["n", width] },
+    initializers: { "fc.weight": randomFloats([1000, width]), "fc.bias": randomFloats([width]) },
+    nodes: [first, node("Gemm", ["same", "fc.weight", "fc.bias"], "y")],
+  });
+  return { model, loss: "mse" as const, customOps: [same] };
+}
+
+test("a custom operator is refused by name", () =>
+  expectFailure(TrainingSession.create(layerOf(2, true)), "UNSUPPORTED", /custom operator com.example::Same.*"cpu"/));
+
+test("auto takes hardware for a large model that it can run, and always says why", async () => {
+  const choiceOf = async (options: object) => {
+    const session = await open({ ...options, backend: "auto" });
+    await session.setTrainable(["fc.bias"]).catch(() => undefined);
+    return `${session.backend}: ${session.description.backendReason}`;
   };
-  const nodes = [{ ...node("Same", ["x"], "y"), domain: "com.example" }];
-  const model = buildModel({ inputs: { x: [2] }, outputs: { y: [2] }, nodes });
-  const session = await open({ model, loss: undefined, customOps: [same] });
-  await expectFailure(session.predict({ x: floats([1, 2]) }), "UNSUPPORTED", /custom operator.*Same.*"cpu"/);
+  expect(await choiceOf(layerOf(1000))).toMatch(/^cpu: .*software/);
+
+  onTestFinished(async () => {
+    Object.assign(faults, { isHardware: false, bindingBytes: Infinity });
+    await shutdown();
+  });
+  faults.isHardware = true;
+  await shutdown();
+  expect(await choiceOf(layerOf(1000))).toMatch(/^webgpu: .*large enough/);
+  expect(await choiceOf(layerOf(10))).toMatch(/^cpu: .*10010 weights, too few/);
+  expect(await choiceOf(layerOf(1000, true))).toMatch(/^cpu: .*com.example::Same/);
+  const { checkpointState } = await open({ ...layerOf(1000), backend: "cpu" });
+  expect(await choiceOf({ ...layerOf(1000), checkpointState })).toMatch(/^cpu: .*in use/);
+  faults.bindingBytes = 1 << 20;
+  expect(await choiceOf(layerOf(1000))).toMatch(/^cpu: .*"fc.weight"/);
+});
+
+test("generate keeps its cache on the device", async () => {
+  const options = { model: fixturePath("lora/llama-past.onnx"), loss: "causalLm" } as const;
+  const [session, reference] = [await open(options), await open({ ...options, backend: "cpu" })];
+  const settings = { maxNewTokens: 100, repetitionPenalty: 3 };
+  const expected = await reference.generate([3, 1, 4], settings);
+  const before = { ...traffic };
+  expect(await session.generate([3, 1, 4], settings)).toEqual(expected);
+  // A token's mask goes there, and its 37 logits and a status come back.
+  expect((traffic.sent - before.sent) / 100).toBeLessThan(8 * 128);
+  expect((traffic.read - before.read) / 100).toBe(4 * 37 + 16);
 });
 
 test("a state is shared on one back end, and copied to another", async () => {
@@ -208,6 +261,8 @@ test("without an adapter, or without WebGPU, it says so", async () => {
     await shutdown();
     configure({ gpu: given });
     await expectFailure(TrainingSession.create({ model: MLP }), "UNSUPPORTED", reason);
+    const { backend, description } = await open({ backend: "auto" });
+    expect([backend, description.backendReason]).toEqual(["cpu", expect.stringContaining(reason)]);
   }
   await shutdown();
   expect(() => configure({ gpu, worker: true })).toThrow("worker: false");

@@ -4,7 +4,7 @@ import base from "../../vitest.config.js";
 import { ensureVulkan } from "../../wasm/scripts/vulkan.mjs";
 
 // Tests of the CPU that must pass unchanged when every session is on the GPU. `--mode full` adds the slow ones.
-const QUICK = ["parity-{edges,formulas,padding,training}", "controls", "tables", "api/non-finite"];
+const QUICK = ["parity-{edges,formulas,padding,training}", "controls", "tables", "halves", "api/non-finite"];
 const SLOW = ["parity-architectures", "exporters", "{lora,objectives,operators,ort}/*"];
 
 const ofTheCpu = (names: string[]) => names.map((name) => `tests/node/${name}.test.ts`);

@@ -2,6 +2,7 @@
 import { create } from "webgpu";
 
 const dawn = create([]);
+const UNIFORM = 64;
 
 /** How often each method of the device or of a compute pass was called. */
 export const calls: Record<string, number> = {};
@@ -9,12 +10,17 @@ export const calls: Record<string, number> = {};
 /** The source of every shader so far. */
 export const shaders = new Set<string>();
 
+/** The bytes that have been sent to the device, and read back from it. */
+export const traffic = { sent: 0, read: 0 };
+
 export const faults = {
-  /** The most that a binding may hold, for the devices that are opened from now on. */
+  /** The most that a binding may hold, for the sessions that are created from now on. */
   bindingBytes: Infinity,
   /** Storage buffers from this size on do not fit. */
   tooLarge: Infinity,
   loseDevice: (): void => undefined,
+  /** The adapters that are asked for from now on pass for hardware. */
+  isHardware: false,
 };
 
 function count<T extends object>(object: T, ...methods: (keyof T & string)[]): T {
@@ -53,7 +59,7 @@ async function requestDevice(adapter: GPUAdapter, descriptor: GPUDeviceDescripto
   limitMemory(device);
   const { maxBufferSize, maxStorageBufferBindingSize } = device.limits;
   Object.defineProperty(device, "limits", {
-    value: { maxBufferSize, maxStorageBufferBindingSize: Math.min(maxStorageBufferBindingSize, faults.bindingBytes) },
+    get: () => ({ maxBufferSize, maxStorageBufferBindingSize: Math.min(maxStorageBufferBindingSize, faults.bindingBytes) }),
   });
   const createShaderModule = device.createShaderModule.bind(device);
   device.createShaderModule = (descriptor) => {
@@ -65,8 +71,20 @@ async function requestDevice(adapter: GPUAdapter, descriptor: GPUDeviceDescripto
     const encoder = createCommandEncoder();
     const beginComputePass = encoder.beginComputePass.bind(encoder);
     encoder.beginComputePass = (options) => count(beginComputePass(options), "dispatchWorkgroups");
-    return count(encoder, "finish");
+    const copyBufferToBuffer = encoder.copyBufferToBuffer.bind(encoder);
+    const copy = (source: GPUBuffer, from: number, target: GPUBuffer, to: number, bytes: number) => {
+      traffic.read += bytes;
+      copyBufferToBuffer(source, from, target, to, bytes);
+    };
+    return count(Object.assign(encoder, { copyBufferToBuffer: copy }), "finish");
   };
+  const { queue } = device;
+  const writeBuffer = queue.writeBuffer.bind(queue);
+  queue.writeBuffer = (buffer, offset, data) => {
+    if (!(buffer.usage & UNIFORM)) traffic.sent += data.byteLength;
+    writeBuffer(buffer, offset, data);
+  };
+  Object.defineProperty(device, "queue", { value: queue });
   return count(device, "createBuffer", "createBindGroup", "createComputePipeline");
 }
 
@@ -75,6 +93,7 @@ export const gpu = {
     const adapter = await dawn.requestAdapter();
     if (!adapter) return null;
     const { limits, features } = adapter;
-    return { limits, features, requestDevice: (descriptor: GPUDeviceDescriptor) => requestDevice(adapter, descriptor) };
+    const info = { isFallbackAdapter: !faults.isHardware };
+    return { limits, features, info, requestDevice: (descriptor: GPUDeviceDescriptor) => requestDevice(adapter, descriptor) };
   },
 };

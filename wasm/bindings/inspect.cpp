@@ -80,6 +80,7 @@ val FromDescription(const ModelDescription& description) {
   if (description.head) object.set("head", FromHead(*description.head));
   if (description.embedding) object.set("embedding", FromHead(*description.embedding));
   if (!description.classes.empty()) object.set("classes", FromNames(description.classes));
+  if (!description.backend_reason.empty()) object.set("backendReason", description.backend_reason);
   return object;
 }
 

@@ -36,6 +36,7 @@ val Create(ModelReader& reader, const val& given, const val& state) {
   options.registry = lowering::RegistryWith(ToCustomOps(given["customOps"]));
   options.adapter = ToAdapterChoice(given["adapter"]).value_or(nullptr);
   options.backend = ToBackend(given["backend"]);
+  options.backend_is_optional = given["backendIsOptional"].isTrue();
   if (!state.isUndefined()) options.checkpoint_state = state.as<std::shared_ptr<CheckpointState>>();
   return Begun([&] { return Session::BeginCreate(std::move(reader.model()), std::move(options)); }, std::identity());
 }
@@ -48,7 +49,8 @@ val FromArtifacts(ModelReader& train_model, const val& given, const val& state) 
                       .optimizer_model = ToOptional(given["optimizerModel"], take),
                       .registry = lowering::RegistryWith(ToCustomOps(given["customOps"])),
                       .seed = ToTrainingOptions(given).seed,
-                      .backend = ToBackend(given["backend"])};
+                      .backend = ToBackend(given["backend"]),
+ .backend_is_optional = given["backendIsOptional"].isTrue()};
   return Begun([&] { return Session::BeginCreate(std::move(artifacts)); }, std::identity());
 }
 

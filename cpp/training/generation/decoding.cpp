@@ -17,10 +17,8 @@
 namespace ontrain::training {
 namespace {
 
-// The plan's arguments: the position whose logits are wanted, where the `present` outputs have the new positions, and
-// how many came before them.
+// The plan's arguments: the position whose logits are wanted, and how many the cache holds.
 constexpr const char* kPredicting = "predicting position";
-constexpr const char* kFresh = "fresh positions";
 constexpr const char* kPast = "cached positions";
 constexpr int64_t kLengthStep = 64;
 
@@ -101,11 +99,9 @@ Decoding::Decoding(Runner& runner, Overlays& overlays, std::vector<int64_t> prom
   if (has_encoder()) encoded_names_ = FindEncodedValues(runner.spec());
 }
 
-Names Decoding::Wanted() {
-  Names wanted = {logits_};
-  for (const KeyValueCache::Entry& entry : cache_.entries()) wanted.push_back(entry.present);
-  if (cache_.length() > 0) return wanted;
-  for (const KeyValueCache::Entry& entry : cache_.encoder_entries()) wanted.push_back(entry.present);
+Names Decoding::Wanted() const {
+  Names wanted = cache_.Presents();
+  wanted.insert(wanted.begin(), logits_);
   return wanted;
 }
 
@@ -130,7 +126,15 @@ int64_t Decoding::OpenSlots() const {
   return slots;
 }
 
-Pass Decoding::MakePass() {
+KeyValueCache::Use Decoding::UseOfCache() const {
+  const int64_t length = std::ssize(tokens_);
+  if (!has_free_slots()) return {cache_.is_windowed() ? length : cache_.length(), length};
+  if (cache_.free_slots() == FreeSlots::kOpen) return {OpenSlots(), length, true};
+  // Attention sees the new position beside a padded cache's slots, and inside a filled one's.
+  return {cache_.free_slots() == FreeSlots::kPadding ? RoundLength(length + 1) - 1 : RoundLength(length), length, true};
+}
+
+Pass Decoding::MakePass(const KeyValueCache::Use& use) {
   const int64_t length = std::ssize(tokens_);
   const int64_t past = cache_.length();
   const int64_t fresh = length - past;
@@ -138,17 +142,14 @@ Pass Decoding::MakePass() {
   // The keys that attention sees, and the first of them that counts.
   int64_t width = length;
   int64_t start = 0;
-  if (cache_.entries().empty()) {
+  if (!cache_.is_usable()) {
     // No position looks ahead, so padding on the right changes nothing.
     const int64_t fixed = token_input_->dims ? token_input_->dims->back().size : -1;
     if (fixed >= 0 || rounds_) width = fixed >= 0 ? std::max(fixed, length) : RoundLength(length);
     ids.resize(static_cast<size_t>(width));
-  } else if (has_free_slots()) {
-    width = cache_.free_slots() == FreeSlots::kOpen ? OpenSlots() + fresh : RoundLength(length);
+  } else if (use.is_in_place) {
+    width = cache_.free_slots() == FreeSlots::kFilled ? use.slots : use.slots + fresh;
     start = cache_.free_slots() == FreeSlots::kPadding ? width - length : 0;
-    cache_.SetSlots(cache_.free_slots() == FreeSlots::kFilled ? width : width - fresh);
-  } else {
-    cache_.SetSlots(past > 0 && cache_.is_windowed() ? length : past);
   }
 
   Feeds feeds = options_.feeds;
@@ -165,31 +166,25 @@ Pass Decoding::MakePass() {
     if (input.role == InputRole::kCachePositions && cache_.free_slots() == FreeSlots::kOpen)
       feeds.push_back({input.name, Tensor::FromInts({fresh}, positions)});
   }
-  for (const KeyValueCache::Entry& entry : cache_.entries()) feeds.push_back({entry.past->name, entry.values});
-  for (const KeyValueCache::Entry& entry : cache_.encoder_entries()) {
-    if (past > 0) feeds.push_back({entry.past->name, entry.values});
-  }
+  for (NamedTensor& input : cache_.PastInputs(use)) feeds.push_back(std::move(input));
 
   Pass pass{.feeds = spec.InputsIn(feeds, spec.inference),
             .key = PlanKey(has_free_slots() ? "generate with free slots" : "generate").Add(Wanted()),
-            .overlay = overlay_ ? &*overlay_ : nullptr};
+            .overlay = overlay_ ? &*overlay_ : nullptr,
+            .has_resident_feeds = past > 0};
   pass.feeds.insert(pass.feeds.end(), encoded_.begin(), encoded_.end());
   // A plan for just this length would only push out those that are used again.
   pass.cached = past == 0 || has_free_slots();
-  for (int64_t& position : positions) position += start;
-  pass.arguments = {{kPredicting, Tensor::FromInts({1}, {fresh - 1})},
-                    {kFresh, Tensor::FromInts({fresh}, positions)},
-                    {kPast, Tensor::FromInts({}, {past})}};
+  pass.arguments = {{kPredicting, Tensor::FromInts({1}, {fresh - 1})}, {kPast, Tensor::FromInts({}, {past})}};
   return pass;
 }
 
-std::shared_ptr<const CompiledPass> Decoding::Prepare(const Pass& pass) {
+std::shared_ptr<const CompiledPass> Decoding::Prepare(const Pass& pass, const KeyValueCache::Use& use) {
   return runner_.Prepare(pass, [&](Draft& draft, CompiledPass&) {
     if (has_free_slots() && cache_.free_slots() == FreeSlots::kFilled) draft.AssumeRoomInCache();
     if (has_free_slots() && cache_.free_slots() == FreeSlots::kOpen)
-      OpenLength(draft.Assumed(kPast, Tensor::FromInts({}, {cache_.slots()})));
-    const Names wanted = Wanted();
-    const std::vector<Value> values = draft.Apply(draft.Inputs(), wanted);
+      OpenLength(draft.Assumed(kPast, Tensor::FromInts({}, {use.slots})));
+    const std::vector<Value> values = draft.Apply(draft.Inputs(), Wanted());
     const Value logits = values[0];
     const int64_t positions = FindTensor(pass.feeds, token_input_->name)->size();
     if (!logits.is_float() || logits.rank() != 3 || logits.dim(-1) == 0 ||
@@ -198,11 +193,7 @@ std::shared_ptr<const CompiledPass> Decoding::Prepare(const Pass& pass) {
            logits_, "\" is ", NameOf(logits.type()), " ", logits.shape(), ".");
     }
     draft.Output(logits_, LogitsAt(logits, draft.Argument(kPredicting, DataType::kInt64, {1})));
-    const Value fresh = draft.Argument(kFresh, DataType::kInt64, FindTensor(pass.arguments, kFresh)->shape());
-    for (size_t i = 1; i < wanted.size(); ++i) {
-      const bool grows = i <= cache_.entries().size();
-      draft.Output(wanted[i], grows ? Gather(values[i], fresh, cache_.entries()[i - 1].past->time_axis) : values[i]);
-    }
+    cache_.Keep(draft, std::span(values).subspan(1), use);
   });
 }
 
@@ -210,17 +201,7 @@ bool Decoding::StopsRounding(const Error& error) {
   return std::exchange(rounds_, false) && error.code() == ErrorCode::kInvalidArgument;
 }
 
-int64_t Decoding::Accept(Feeds outputs) {
-  std::vector<Tensor> fresh;
-  for (size_t i = 1; i < outputs.size(); ++i) {
-    if (i <= cache_.entries().size()) {
-      fresh.push_back(std::move(outputs[i].tensor));
-    } else {
-      cache_.encoder_entries()[i - 1 - fresh.size()].values = std::move(outputs[i].tensor);
-    }
-  }
-  if (!fresh.empty()) cache_.Append(fresh, std::ssize(tokens_) - cache_.length());
-  const std::span<float> logits = outputs[0].tensor.values<float>();
+int64_t Decoding::Accept(std::span<float> logits) {
   if (options_.repetition_penalty != 1) PenalizeRepetition(logits, tokens_, options_.repetition_penalty);
   const int64_t token = PickToken(logits, options_, RandomUniform(key_, tokens_.size()));
   tokens_.push_back(token);
@@ -230,19 +211,20 @@ int64_t Decoding::Accept(Feeds outputs) {
 }
 
 backend::Pending<Generation::Advance> Decoding::BeginRun() {
-  const Pass pass = MakePass();
+  const KeyValueCache::Use use = UseOfCache();
+  const Pass pass = MakePass(use);
   backend::Job job;
-  const std::shared_ptr<const CompiledPass> compiled = Prepare(pass);
+  const std::shared_ptr<const CompiledPass> compiled = Prepare(pass, use);
   if (cache_.length() == 0 && cache_.free_slots() == FreeSlots::kOpen) sizes_ = SizesIn(compiled->plan->plan());
-  job.Run(runner_.Bind(compiled->plan, pass));
-  auto finish = [this, downloads = Downloads(job, Wanted())](backend::Outcome& outcome) mutable {
+  cache_.AddRun(runner_, job, runner_.Bind(compiled->plan, pass), use);
+  auto finish = [this, logits = job.DownloadOutput(logits_)](backend::Outcome& outcome) {
     try {
       outcome.ThrowIfFailed();
     } catch (const Error& error) {
       if (!StopsRounding(error)) throw;
       return Advance();
     }
-    return Advance{.token = Accept(downloads.Take(outcome))};
+    return Advance{.token = Accept(outcome.Take(logits).values<float>())};
   };
   return runner_.Submit<Advance>(std::move(job), std::move(finish));
 }
@@ -251,7 +233,7 @@ backend::Pending<Generation::Advance> Decoding::BeginAdvance() {
   if (tokens_left_ == 0) return backend::Pending<Advance>([](backend::Outcome&) { return Advance{.ended = true}; });
   const int64_t revision = runner_.state().revision;
   const bool is_stale = std::exchange(revision_, revision) != revision;
-  // After a failure in picking a token, the cache is ahead.
+  // After a failure, the cache is ahead.
   if (is_stale || cache_.length() == std::ssize(tokens_)) cache_.Clear();
   if (is_stale) encoded_.clear();
   if (encoded_.size() < encoded_names_.size()) return BeginEncoding();
@@ -260,7 +242,7 @@ backend::Pending<Generation::Advance> Decoding::BeginAdvance() {
   } catch (const Error& error) {
     if (!StopsRounding(error)) throw;
   }
-  return BeginRun();
+  return BeginAdvance();
 }
 
 std::optional<int64_t> Decoding::NextToken() {

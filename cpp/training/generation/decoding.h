@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <optional>
 #include <set>
+#include <span>
 #include <vector>
 
 #include "base/error.h"
@@ -25,17 +26,18 @@ class Decoding final : public Generation {
 
  private:
   [[nodiscard]] bool has_encoder() const { return token_input_->name == kDecoderTokens; }
-  // The next run's outputs: the logits, and then those for the cache.
-  Names Wanted();
+  // What the next run needs of the model: the logits, and then the cache's values.
+  [[nodiscard]] Names Wanted() const;
   backend::Pending<Advance> BeginEncoding();
   // Whether the next run is given a cache with free slots.
   [[nodiscard]] bool has_free_slots() const;
   [[nodiscard]] int64_t OpenSlots() const;
-  Pass MakePass();
-  std::shared_ptr<const CompiledPass> Prepare(const Pass& pass);
+  [[nodiscard]] KeyValueCache::Use UseOfCache() const;
+  Pass MakePass(const KeyValueCache::Use& use);
+  std::shared_ptr<const CompiledPass> Prepare(const Pass& pass, const KeyValueCache::Use& use);
   backend::Pending<Advance> BeginRun();
-  // Takes the Wanted values, and gives the next token.
-  int64_t Accept(Feeds outputs);
+  // Gives the next token.
+  int64_t Accept(std::span<float> logits);
   // Whether this failure may be the rounding's fault. If so, lengths are exact from now on.
   bool StopsRounding(const Error& error);
 

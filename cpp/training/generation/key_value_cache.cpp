@@ -1,24 +1,20 @@
 #include "training/generation/key_value_cache.h"
 
 #include <algorithm>
-#include <cstring>
 #include <utility>
 
+#include "backend/host.h"
 #include "base/error.h"
+#include "graph/ops.h"
 #include "onnx/graph_tools.h"
 
 namespace ontrain::training {
 namespace {
 
-// Copies `count` positions along `axis`, between tensors that agree on the other axes, or within one.
-void MovePositions(const Tensor& from, int64_t start, const Tensor& to, int64_t place, int64_t count, int axis) {
-  const int64_t bytes = Product(to.shape(), axis + 1, to.rank()) * SizeOf(to.type());
-  for (int64_t row = 0; count > 0 && row < Product(to.shape(), 0, axis); ++row) {
-    std::memmove(to.data<std::byte>() + (((row * to.shape()[axis]) + place) * bytes),
-                 from.data<std::byte>() + (((row * from.shape()[axis]) + start) * bytes),
-                 static_cast<size_t>(count * bytes));
-  }
-}
+using Input = ModelInputs::Input;
+
+// The argument into which a plan stores the new values of a past input.
+std::string KeptName(const Input& past) { return "kept " + past.name; }
 
 bool HasNode(const onnx::Graph& graph, bool (*is_wanted)(const onnx::Node&)) {
   const std::vector<const onnx::Graph*> graphs = AllGraphs(graph);
@@ -27,20 +23,16 @@ bool HasNode(const onnx::Graph& graph, bool (*is_wanted)(const onnx::Node&)) {
   });
 }
 
-// The shape of an entry with so many slots.
-Shape WithSlots(const KeyValueCache::Entry& entry, int64_t slots) {
-  Shape shape = entry.values.shape();
-  shape[entry.past->time_axis] = slots;
-  return shape;
-}
-
 // A model may leave the number of heads or features free. Its first results tell them.
-void LearnFreeSizes(KeyValueCache::Entry& entry, const Shape& fresh) {
-  Shape shape = WithSlots(entry, 0);
-  for (int axis = 1; axis < std::ssize(shape) && fresh.size() == shape.size(); ++axis) {
-    if (axis != entry.past->time_axis && entry.past->dims->at(axis).size < 0) shape[axis] = fresh[axis];
+void RequireFeedsBack(const Input& past, Value present) {
+  bool fits = present.type() == past.type && present.rank() == std::ssize(*past.dims);
+  for (int axis = 0; fits && axis < present.rank(); ++axis) {
+    const int64_t size = axis == 0 ? 1 : past.dims->at(axis).size;
+    fits = axis == past.time_axis || size < 0 || size == present.dim(axis);
   }
-  entry.values = Tensor(entry.past->type, shape);
+  if (fits) return;
+  Fail(ErrorCode::kUnsupported, "generate cannot feed \"", past.present, "\" ", present.shape(), " back as \"",
+       past.name, "\". Export the model without a cache.");
 }
 
 }  // namespace
@@ -49,16 +41,12 @@ KeyValueCache::KeyValueCache(const ModelInputs& inputs, const onnx::Graph& graph
     : is_windowed_(
           HasNode(graph, [](const onnx::Node& node) { return IntAttribute(node, "sliding_window_cache", 0) != 0; })) {
   const Names outputs = NamesOf(graph.outputs);
-  for (const ModelInputs::Input& input : inputs.all()) {
-    if (input.role != ModelInputs::Role::kPast) continue;
-    (input.IsPastOfEncoder() ? encoder_entries_ : entries_)
-        .push_back({&input, input.present, Tensor(input.type, PastShape(input, 1, 0))});
+  for (const Input& input : inputs.all()) {
+    if (input.role == ModelInputs::Role::kPast) entries_.push_back({&input});
   }
-  const auto lacks_output = [&](const Entry& entry) { return !Contains(outputs, entry.present); };
-  if (std::ranges::any_of(entries_, lacks_output) || std::ranges::any_of(encoder_entries_, lacks_output)) {
-    entries_.clear();
-    encoder_entries_.clear();
-  }
+  const auto lacks_output = [&](const Entry& entry) { return !Contains(outputs, entry.past->present); };
+  const auto is_of_encoder = [](const Entry& entry) { return entry.past->IsPastOfEncoder(); };
+  if (std::ranges::any_of(entries_, lacks_output) || std::ranges::all_of(entries_, is_of_encoder)) entries_.clear();
   const bool has_mask = inputs.Find(kDecoderTokens) == nullptr && inputs.Find(InputRole::kMask) != nullptr;
   if (HasNode(graph, [](const onnx::Node& node) { return node.op_type == "GroupQueryAttention"; })) {
     free_slots_ = has_mask ? FreeSlots::kFilled : FreeSlots::kNone;
@@ -67,40 +55,90 @@ KeyValueCache::KeyValueCache(const ModelInputs& inputs, const onnx::Graph& graph
   }
 }
 
-void KeyValueCache::SetSlots(int64_t slots) {
-  if (slots == slots_) return;
-  const auto start = [&](int64_t all) { return free_slots_ == FreeSlots::kPadding ? all - length_ : 0; };
-  std::vector<Tensor> resized;
-  for (const Entry& entry : entries_) {
-    resized.push_back(Tensor::Zeros(entry.past->type, WithSlots(entry, slots)));
-    MovePositions(entry.values, start(slots_), resized.back(), start(slots), length_, entry.past->time_axis);
-  }
-  for (size_t i = 0; i < entries_.size(); ++i) entries_[i].values = std::move(resized[i]);
-  slots_ = slots;
+Shape KeyValueCache::Entry::ShapeWith(int64_t slots) const {
+  Shape shape = values->shape();
+  if (!past->IsPastOfEncoder()) shape[past->time_axis] = slots;
+  return shape;
 }
 
-void KeyValueCache::Append(std::span<const Tensor> fresh, int64_t count) {
-  for (size_t i = 0; i < entries_.size(); ++i) {
-    const ModelInputs::Input& past = *entries_[i].past;
-    if (slots_ == 0) LearnFreeSizes(entries_[i], fresh[i].shape());
-    if (fresh[i].type() == past.type && fresh[i].shape() == WithSlots(entries_[i], count)) continue;
-    Fail(ErrorCode::kUnsupported, "generate cannot feed \"", entries_[i].present, "\" ", fresh[i].shape(),
-         " back as \"", past.name, "\". Export the model without a cache.");
+Feeds KeyValueCache::PastInputs(const Use& use) const {
+  Feeds feeds;
+  for (const Entry& entry : entries_) {
+    const Input& past = *entry.past;
+    if (length_ > 0) {
+      feeds.push_back({past.name, Tensor::Placeholder(past.type, entry.ShapeWith(use.slots))});
+    } else if (!past.IsPastOfEncoder()) {
+      feeds.push_back({past.name, Tensor(past.type, PastShape(past, 1, 0))});
+    }
   }
-  SetSlots(std::max(slots_, length_ + count));
-  const bool is_padded = free_slots_ == FreeSlots::kPadding;
-  for (size_t i = 0; i < entries_.size(); ++i) {
-    const Tensor& values = entries_[i].values;
-    const int axis = entries_[i].past->time_axis;
-    if (is_padded) MovePositions(values, slots_ - length_, values, slots_ - length_ - count, length_, axis);
-    MovePositions(fresh[i], 0, values, is_padded ? slots_ - count : length_, count, axis);
+  return feeds;
+}
+
+Names KeyValueCache::Presents() const {
+  Names names;
+  for (const Entry& entry : entries_) {
+    if (length_ == 0 || !entry.past->IsPastOfEncoder()) names.push_back(entry.past->present);
   }
-  length_ += count;
+  return names;
+}
+
+void KeyValueCache::Keep(Draft& draft, std::span<const Value> presents, const Use& use) const {
+  const lowering::Bindings inputs = draft.Inputs();
+  const int64_t count = use.is_in_place ? use.slots : use.length;
+  auto next = presents.begin();
+  for (const Entry& entry : entries_) {
+    const Input& past = *entry.past;
+    if (length_ > 0 && past.IsPastOfEncoder()) continue;
+    Value kept = *next++;
+    RequireFeedsBack(past, kept);
+    if (!past.IsPastOfEncoder()) {
+      const int64_t start = free_slots_ == FreeSlots::kPadding ? kept.dim(past.time_axis) - count : 0;
+      kept = Slice(kept, past.time_axis, start, count);
+    }
+    draft.Store(use.is_in_place ? inputs.at(past.name) : draft.Argument(KeptName(past), past.type, kept.shape()), kept);
+  }
+}
+
+void KeyValueCache::Resize(Runner& runner, backend::Job& job, int64_t slots) {
+  backend::Backend& backend = *runner.state().backend;
+  PlanBuilder builder(backend::EvaluateOnHost);
+  std::vector<backend::Handle> tensors;
+  for (Entry& entry : entries_) {
+    const Input& past = *entry.past;
+    if (past.IsPastOfEncoder()) continue;
+    const Value values = builder.Argument(past.name, past.type, entry.values->shape());
+    Shape before(values.rank(), 0);
+    Shape after = before;
+    (free_slots_ == FreeSlots::kPadding ? before : after)[past.time_axis] = slots - slots_;
+    const Value resized = PadWithZeros(values, before, after);
+    builder.Store(builder.Argument(KeptName(past), past.type, resized.shape()), resized);
+    tensors.push_back(entry.values);
+    tensors.push_back(entry.values = backend.Allocate(past.type, resized.shape()));
+  }
+  Run run = runner.Bind(backend.Prepare(builder.Compile({.limits = backend.plan_limits()})), {});
+  run.slots = std::move(tensors);
+  job.Run(std::move(run));
+}
+
+void KeyValueCache::AddRun(Runner& runner, backend::Job& job, Run run, const Use& use) {
+  // First, so that a failure from here on leaves it ahead of its tokens.
+  const bool has_past = std::exchange(length_, is_usable() ? use.length : 0) > 0;
+  if (has_past && use.slots != slots_) Resize(runner, job, use.slots);
+  slots_ = use.is_in_place ? use.slots : length_;
+  ByName<Entry*> by_name;
+  for (Entry& entry : entries_) by_name[entry.past->name] = by_name[KeptName(*entry.past)] = &entry;
+  ForEachSlot(run, Slot::Role::kFeed, [&](const Slot& slot, backend::Handle& tensor) {
+    if (!tensor && by_name.contains(slot.name)) tensor = by_name[slot.name]->values;
+  });
+  ForEachSlot(run, Slot::Role::kArgument, [&](const Slot& slot, backend::Handle& tensor) {
+    if (!tensor) tensor = by_name.at(slot.name)->values = runner.state().backend->Allocate(slot.type, slot.shape);
+  });
+  job.Run(std::move(run));
 }
 
 void KeyValueCache::Clear() {
   length_ = 0;
-  SetSlots(0);
+  for (Entry& entry : entries_) entry.values = nullptr;
 }
 
 }  // namespace ontrain::training

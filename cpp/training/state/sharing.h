@@ -19,6 +19,7 @@ struct GivenState {
   HostState contents;
   // The one that the session asks for, if any.
   std::shared_ptr<backend::Backend> backend{};
+  bool backend_is_optional = false;
 };
 
 // The state of a new session, whose model and options make `spec` and `own`. It is the given one, from which nothing is

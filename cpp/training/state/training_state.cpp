@@ -90,7 +90,7 @@ backend::Pending<bool> TrainingState::AllFinite() const {
   builder.Output("flags", SumAll(Build<Op::kClipFactor>(Clipping(), values)[1]));
   backend::Job job;
   job.Run(
-      {backend->Prepare(builder.Compile({.decomposed = backend->LackedPrimitives()})), tensors, backend->NewArena()});
+      {backend->Prepare(builder.Compile({.limits = backend->plan_limits()})), tensors, backend->NewArena()});
   const size_t flags = job.DownloadOutput("flags");
   return {*backend, std::move(job),
           [flags](backend::Outcome& outcome) { return *outcome.Take(flags).data<float>() == 0; }};
@@ -104,7 +104,7 @@ const Handle& TrainingState::WeightOf(const std::string& name, bool averaged) co
 void TrainingState::Widen(const std::string& name) {
   Handle& value = weights.tensors.at(name).value;
   if (!IsHalf(value->type())) return;
-  value = backend->Adopt(DownloadCopy(*backend, value).Finish());
+  value = backend->Widened(value);
   --halves;
 }
 

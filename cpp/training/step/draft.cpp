@@ -174,7 +174,7 @@ void Draft::StageStatistics() {
   for (const auto& [name, average] : averages) Store(average.before, Select(finite, average.after, average.before));
 }
 
-Plan Draft::Finish(std::vector<Op> lacked_primitives, bool recompute) {
+Plan Draft::Finish(PlanLimits limits, bool recompute) {
   if (!probed_) StageStatistics();
   for (const ParameterInfo& parameter : spec_.parameters) {
     const Value weight = weights_.at(parameter.name);
@@ -186,7 +186,7 @@ Plan Draft::Finish(std::vector<Op> lacked_primitives, bool recompute) {
       Accumulate(parameter.name, weight, spec_.optimizer.sparse ? ByRows::kAlways : usual);
     }
   }
-  return Compile({.recompute = recompute, .decomposed = std::move(lacked_primitives), .probed = probed_});
+  return Compile({.recompute = recompute, .limits = std::move(limits), .probed = probed_});
 }
 
 }  // namespace ontrain::training

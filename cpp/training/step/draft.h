@@ -47,7 +47,7 @@ class Draft : public PlanBuilder {
   [[nodiscard]] bool DependsOnTrainable(Value value) const;
 
   // Once only. Whatever has been seeded adds to the trainable weights' gradients.
-  Plan Finish(std::vector<Op> lacked_primitives, bool recompute);
+  Plan Finish(PlanLimits limits, bool recompute);
 
  private:
   [[nodiscard]] const onnx::Model& model() const { return overlaid_ ? *overlaid_ : *form_.model; }

@@ -29,6 +29,8 @@ struct Pass {
   int64_t number = 0;
   // For the plan's kArgument slots.
   Feeds arguments{};
+  // The feeds without data are on the back end already, and the caller binds them.
+  bool has_resident_feeds = false;
 };
 
 }  // namespace ontrain::training

@@ -36,7 +36,7 @@ Value OnlyInLastRows(Value rows, Value indices) {
   return Select(Reshape(PadWithZeros(comes_again, {0}, {1}), column), FullLike(rows, 0), rows);
 }
 
-Plan CompileRowSum(const Shape& table, int64_t first_count, int64_t second_count) {
+Plan CompileRowSum(const Shape& table, int64_t first_count, int64_t second_count, PlanLimits limits) {
   PlanBuilder builder(backend::EvaluateOnHost);
   builder.graph().BeginOrigin("the sum of a table's gradients");
   const RowGradient<Value> first = RowGradientInput(builder, "first", first_count, table);
@@ -46,7 +46,7 @@ Plan CompileRowSum(const Shape& table, int64_t first_count, int64_t second_count
   const RowGradient<Value> target = RowGradientInput(builder, "sum", sum.indices.size(), table);
   builder.Store(target.indices, sum.indices);
   builder.Store(target.rows, sum.rows);
-  return builder.Compile({});
+  return builder.Compile({.limits = std::move(limits)});
 }
 
 }  // namespace ontrain::training

@@ -30,6 +30,6 @@ RowGradient<Value> Coalesce(const RowGradient<Value>& gradient, int64_t table_ro
 Value OnlyInLastRows(Value rows, Value indices);
 
 // Its slots are those of two gradients with these numbers of rows, and then those that get their coalesced sum.
-Plan CompileRowSum(const Shape& table, int64_t first_count, int64_t second_count);
+Plan CompileRowSum(const Shape& table, int64_t first_count, int64_t second_count, PlanLimits limits);
 
 }  // namespace ontrain::training

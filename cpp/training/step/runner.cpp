@@ -20,7 +20,7 @@ std::shared_ptr<const CompiledPass> Runner::Prepare(const Pass& pass, FunctionRe
   const auto compile = [&](bool recompute) {
     Draft draft(spec_, state_.weights, pass);
     build(draft, *compiled = {});
-    compiled->plan = state_.backend->Prepare(draft.Finish(state_.backend->LackedPrimitives(), recompute));
+    compiled->plan = state_.backend->Prepare(draft.Finish(state_.backend->plan_limits(), recompute));
     consulted_feeds = draft.ConsultedFeeds();
   };
   compile(spec_.recompute);
@@ -51,18 +51,18 @@ std::shared_ptr<backend::PreparedPlan> Runner::PrepareUpdate(const UpdateForm& f
     key.Add(parameter);
     sizes.insert(sizes.end(), {dense ? 1 : 0, rows.value_or(-1)});
   }
-  return PrepareOnce(key.Add(sizes), [&] { return CompileUpdate(spec_, form, state_.backend->LackedPrimitives()); });
+  return PrepareOnce(key.Add(sizes), [&] { return CompileUpdate(spec_, form, state_.backend->plan_limits()); });
 }
 
 std::shared_ptr<backend::PreparedPlan> Runner::PrepareRowSum(const Shape& table, int64_t first_count,
                                                              int64_t second_count) {
   return PrepareOnce(PlanKey("row sum").Add(table).Add(Shape{first_count, second_count}),
-                     [&] { return CompileRowSum(table, first_count, second_count); });
+                     [&] { return CompileRowSum(table, first_count, second_count, state_.backend->plan_limits()); });
 }
 
 Run Runner::Bind(const std::shared_ptr<backend::PreparedPlan>& plan, const Pass& pass) {
   for (const auto& [name, tensor] : pass.feeds) {
-    if (!tensor.has_data()) Fail(ErrorCode::kInvalidArgument, "The input \"", name, "\" has no data.");
+    if (!tensor.has_data() && !pass.has_resident_feeds) Fail(ErrorCode::kInvalidArgument, "The input \"", name, "\" has no data.");
   }
   backend::Backend& backend = *state_.backend;
   if (!arena_) arena_ = backend.NewArena();
@@ -73,7 +73,7 @@ Run Runner::Bind(const std::shared_ptr<backend::PreparedPlan>& plan, const Pass&
           arena_,
           {.part = backend::RunOptions::Part::kForward}};
   ForEachSlot(run, Slot::Role::kFeed, [&](const Slot& slot, backend::Handle& tensor) {
-    tensor = backend.Adopt(*FindTensor(pass.feeds, slot.name));
+    if (const Tensor& feed = *FindTensor(pass.feeds, slot.name); feed.has_data()) tensor = backend.Adopt(feed);
   });
   ForEachSlot(run, Slot::Role::kWeight, [&](const Slot& slot, backend::Handle& tensor) {
     tensor = state_.WeightOf(slot.name, !pass.training && !pass.current_weights);

@@ -96,7 +96,7 @@ std::vector<GradientForm> GradientsOf(const Plan& plan) {
   return gradients;
 }
 
-Plan CompileUpdate(const TrainingSpec& spec, const UpdateForm& form, std::vector<Op> lacked_primitives) {
+Plan CompileUpdate(const TrainingSpec& spec, const UpdateForm& form, PlanLimits limits) {
   const OptimizerSpec& optimizer = spec.optimizer;
   const auto count = std::ssize(form.gradients);
   PlanBuilder builder(backend::EvaluateOnHost);
@@ -144,7 +144,7 @@ Plan CompileUpdate(const TrainingSpec& spec, const UpdateForm& form, std::vector
       builder.Store(average, average + (share * (weights - average)));
     }
   }
-  return builder.Compile({.decomposed = std::move(lacked_primitives)});
+  return builder.Compile({.limits = std::move(limits)});
 }
 
 }  // namespace ontrain::training

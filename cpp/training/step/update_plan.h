@@ -40,6 +40,6 @@ std::vector<GradientForm> GradientsOf(const Plan& plan);
 
 // Clips, checks and applies the gradients. A run fails with kNonFinite, before it writes anything, if one is not
 // finite.
-Plan CompileUpdate(const TrainingSpec& spec, const UpdateForm& form, std::vector<Op> lacked_primitives);
+Plan CompileUpdate(const TrainingSpec& spec, const UpdateForm& form, PlanLimits limits);
 
 }  // namespace ontrain::training

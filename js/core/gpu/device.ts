@@ -18,6 +18,7 @@ export class Device {
   private constructor(
     readonly gpu: GPU,
     readonly raw: GPUDevice,
+    readonly isSoftware: boolean,
   ) {
     void raw.lost.then(({ message }) => (this.lost = message));
   }
@@ -37,7 +38,10 @@ export class Device {
       const { maxBufferSize, maxStorageBufferBindingSize } = adapter.limits;
       const requiredFeatures = (["timestamp-query"] as const).filter((feature) => adapter.features.has(feature));
       const requiredLimits = { maxBufferSize, maxStorageBufferBindingSize };
-      return new Device(gpu, await adapter.requestDevice({ requiredFeatures, requiredLimits }));
+      const raw = await adapter.requestDevice({ requiredFeatures, requiredLimits });
+      // Older browsers have the flag on the adapter itself.
+      const flagged = [adapter, adapter.info] as ({ isFallbackAdapter?: boolean } | undefined)[];
+      return new Device(gpu, raw, flagged.some((each) => each?.isFallbackAdapter));
     } catch (error) {
       throw refusal(messageOf(error));
     }
@@ -72,6 +76,13 @@ export class DeviceKeeper {
     const opening = this.#opening.then((last) => (last && last.lost === undefined ? last : Device.open(gpu)));
     this.#opening = opening.catch(() => undefined);
     return opening;
+  }
+
+  /** Undefined if a real GPU has been opened. */
+  whyNoHardware(gpu: GPU | undefined): Promise<string | undefined> {
+    const verdict = ({ isSoftware }: Device) =>
+      isSoftware ? "The only WebGPU adapter is a software one, which is slower than the CPU back end." : undefined;
+    return this.open(gpu).then(verdict, messageOf);
   }
 
   close(): void {

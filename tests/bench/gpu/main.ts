@@ -1,15 +1,14 @@
 // Times a whole training step on WebGPU in Node, beside jax-js and TensorFlow.js. See docs/webgpu.md.
-// Usage: main.js [--with NAME,...] [--rounds N] [--profile] WORKLOAD=FOLDER...
+// Usage: main.js [--with NAME,...] [--rounds N] [--profile] [--software] [--dispatches] WORKLOAD=FOLDER...
 import { type ChildProcess, fork } from "node:child_process";
 import { once } from "node:events";
 import { parseArgs } from "node:util";
 import { create } from "webgpu";
-import { median, type Result, within } from "../contest.js";
+import { type Result, within } from "../contest.js";
 import type { Setup } from "../page/contestant.js";
-import type { Bench } from "../page/main.js";
-import { contestTable, disagreeing, profileTables } from "../report.js";
+import { contestTable, disagreeing, leadLines, profileTables } from "../report.js";
 import type { WorkloadName } from "../workloads.js";
-import type { Reply } from "./player.js";
+import type { Methods, Reply } from "./player.js";
 import { productsTable } from "./products.js";
 
 const TURN_MILLISECONDS = 200;
@@ -21,6 +20,8 @@ const { values, positionals } = parseArgs({
     with: { type: "string", default: "jax-js,tfjs" },
     rounds: { type: "string", default: "5" },
     profile: { type: "boolean" },
+    software: { type: "boolean" },
+    dispatches: { type: "boolean" },
   },
 });
 
@@ -36,11 +37,11 @@ class Player {
     });
   }
 
-  async #call<K extends keyof Bench>(method: K, ...args: Parameters<Bench[K]>) {
+  async #call<K extends keyof Methods>(method: K, ...args: Parameters<Methods[K]>) {
     this.#child.send({ method, args });
     const [reply] = (await within(START_SECONDS, method, once(this.#child, "message"))) as [Reply];
     if ("failure" in reply) throw new Error(reply.failure);
-    return reply.value as Awaited<ReturnType<Bench[K]>>;
+    return reply.value as Awaited<ReturnType<Methods[K]>>;
   }
 
   /** The first step compiles the shaders, and the next ones warm the JavaScript up. */
@@ -52,6 +53,11 @@ class Player {
     for (let turn = 0; turn < 3; turn++) {
       this.#steps = Math.ceil(TURN_MILLISECONDS / (await this.#call("time", this.#steps)).milliseconds);
     }
+  }
+
+  async countDispatches(): Promise<void> {
+    await this.#call("create", this.result.setup);
+    console.log(`${this.result.setup.workload}: ${this.result.name} takes ${await this.#call("dispatches")} dispatches a step`);
   }
 
   async takeTurn(): Promise<void> {
@@ -68,37 +74,41 @@ class Player {
   }
 }
 
-async function runContest(workload: WorkloadName, folder: string): Promise<Result[]> {
+function playersOf(workload: WorkloadName, folder: string): Player[] {
   const libraries = ["ontrain", ...values.with.split(",").filter((name) => ["jax-js", "tfjs"].includes(name))];
-  const players = (libraries as Setup["library"][]).map(
+  return (libraries as Setup["library"][]).map(
     (library) => new Player({ library, workload, threads: 1, webgpu: true }, folder),
   );
+}
+
+async function countDispatches(players: Player[]): Promise<void> {
+  for (const player of players) await player.countDispatches().finally(() => player.finish());
+}
+
+async function runContest(workload: WorkloadName, players: Player[]): Promise<void> {
   for (const player of players) await player.attempt(() => player.start());
   for (let round = 0; round < Number(values.rounds); round++) {
     for (const player of players) await player.attempt(() => player.takeTurn());
   }
   for (const player of players) await player.finish();
-  return players.map(({ result }) => result);
-}
-
-const gpu = create(["disable-dawn-features=timestamp_quantization"]);
-const adapter = await gpu.requestAdapter({ powerPreference: "high-performance" });
-if (!adapter || adapter.info.isFallbackAdapter)
-  throw new Error("There is no GPU, and a software adapter's times say nothing.");
-console.log(`Node ${process.version} on ${adapter.info.device}, ${adapter.info.description}\n`);
-console.log(`${await productsTable(gpu, adapter)}\n`);
-
-for (const [workload, folder] of positionals.map((each) => each.split("=") as [WorkloadName, string])) {
-  const results = await runContest(workload, folder);
-  const [ours, ...peers] = results as [Result, ...Result[]];
-  console.log(`\n${contestTable(workload, results)}\n`);
-  for (const { name, rounds } of peers.filter(({ failure }) => !failure && !ours.failure)) {
-    const leads = rounds.map((milliseconds, round) => milliseconds / ours.rounds[round]!);
-    const range = `${Math.min(...leads).toFixed(2)} to ${Math.max(...leads).toFixed(2)}`;
-    console.log(`${name} takes ${median(leads).toFixed(2)}× our time (${range})`);
-  }
+  const results = players.map(({ result }) => result);
+  const ours = results[0]!;
+  console.log(`\n${contestTable(workload, results)}\n\n${leadLines(results)}`);
   if (ours.profile) console.log(`\n${profileTables(ours.profile, 24)}`);
   for (const { name } of disagreeing(results)) console.log(`The first loss of ${name} is not ours.`);
   if (ours.failure || disagreeing(results).length > 0) process.exitCode = 1;
   console.log();
+}
+
+const gpu = create(["disable-dawn-features=timestamp_quantization"]);
+const adapter = await gpu.requestAdapter({ powerPreference: "high-performance" });
+if (!adapter || (adapter.info.isFallbackAdapter && !values.software && !values.dispatches))
+  throw new Error("There is no GPU, and a software adapter's times say nothing.");
+console.log(`Node ${process.version} on ${adapter.info.device}, ${adapter.info.description}\n`);
+// Software would take minutes over these.
+if (!adapter.info.isFallbackAdapter && !values.dispatches) console.log(`${await productsTable(gpu, adapter)}\n`);
+
+for (const [workload, folder] of positionals.map((each) => each.split("=") as [WorkloadName, string])) {
+  const players = playersOf(workload, folder);
+  await (values.dispatches ? countDispatches(players) : runContest(workload, players));
 }

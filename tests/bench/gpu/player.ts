@@ -7,7 +7,20 @@ import type { Bench } from "../page/main.js";
 
 declare const bench: Bench;
 
-export type Request = { [K in keyof Bench]: { method: K; args: Parameters<Bench[K]> } }[keyof Bench];
+/** Those of a step after the first. They are not run, which a software adapter would take minutes over. */
+async function dispatches(): Promise<number> {
+  let count = 0;
+  Object.assign(GPUComputePassEncoder.prototype, { dispatchWorkgroups: () => void count++ });
+  await bench.time(1);
+  count = 0;
+  await bench.time(1);
+  return count;
+}
+
+const methods = { ...bench, dispatches };
+
+export type Methods = typeof methods;
+export type Request = { [K in keyof Methods]: { method: K; args: Parameters<Methods[K]> } }[keyof Methods];
 export type Reply = { value: unknown } | { failure: string };
 
 const [folder = ""] = process.argv.slice(2);
@@ -18,7 +31,7 @@ Object.defineProperty(globalThis, "navigator", { value: { gpu, userAgent: "node"
 
 async function answer({ method, args }: Request): Promise<Reply> {
   try {
-    return { value: await (bench[method] as (...given: unknown[]) => unknown)(...args) };
+    return { value: await (methods[method] as (...given: unknown[]) => unknown)(...args) };
   } catch (error) {
     return { failure: String(error) };
   }

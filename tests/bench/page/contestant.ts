@@ -14,7 +14,7 @@ export interface Setup {
   variant?: "groups" | "search" | "sgd";
   /** Other data than the workload's. A smaller vocabulary takes the model with the small table. */
   changes?: Partial<Workload>;
-  /** Computes on the GPU, in Node. */
+  /** Computes on the GPU. */
   webgpu?: boolean;
 }
 

@@ -7,8 +7,8 @@ const LIBRARIES: Record<Setup["library"], () => Promise<Create>> = {
   ontrain: async () => (await import("./ontrain.js")).create,
   "ort-training": async () => (await import("./ort.js")).createTraining,
   "ort-forward": async () => (await import("./ort.js")).createForward,
-  "jax-js": async () => (await import("./jax.js")).create,
-  tfjs: async () => (await import("./tfjs.js")).create,
+  "jax-js": async () => (await import("./peers.js")).createJax,
+  tfjs: async () => (await import("./peers.js")).createTfjs,
   "transformers-js": async () => (await import("./transformers.js")).create,
 };
 

@@ -5,7 +5,7 @@ import { join } from "node:path";
 import type { Browser, Page } from "playwright-core";
 import { afterAll, beforeAll, expect, onTestFinished } from "vitest";
 import { runTool } from "../../../wasm/scripts/packages.mjs";
-import { launchChromium } from "./chromium.js";
+import { launchChromium, SWIFTSHADER } from "./chromium.js";
 import { expectToFit, PATIENCE, press, textOf } from "./driving.js";
 import { ISOLATION_HEADERS, serve, type Server } from "./server.js";
 
@@ -18,7 +18,7 @@ let server: Server;
 beforeAll(async () => {
   await runTool("vite", ["build", "demos", "--outDir", site, "--logLevel", "error"]);
   server = await serve(site, { headers: ISOLATION_HEADERS });
-  browser = await launchChromium(["--use-fake-device-for-media-stream", "--use-fake-ui-for-media-stream"]);
+  browser = await launchChromium(["--use-fake-device-for-media-stream", "--use-fake-ui-for-media-stream", ...SWIFTSHADER]);
 }, 300_000);
 
 afterAll(async () => {

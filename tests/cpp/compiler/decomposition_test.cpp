@@ -57,7 +57,7 @@ class Trial {
 
   std::vector<float> Run(Op op, bool decomposed) {
     backend::Backend& host = *backend::HostBackend();
-    const auto plan = host.Prepare(builder_.Compile({.decomposed = decomposed ? std::vector{op} : std::vector<Op>()}));
+    const auto plan = host.Prepare(builder_.Compile({.limits = {decomposed ? std::vector{op} : std::vector<Op>()}}));
     const std::vector<Instruction>& instructions = plan->plan().instructions;
     EXPECT_NE(std::ranges::any_of(instructions, [&](const Instruction& each) { return each.op == op; }), decomposed);
     std::vector<backend::Handle> slots;

@@ -17,9 +17,9 @@ class CountingBackend final : public backend::Backend {
   void Upload(std::span<const std::byte> bytes, backend::DeviceTensor& target) override { host_.Upload(bytes, target); }
   backend::Handle Adopt(const Tensor& tensor) override { return host_.Adopt(tensor); }
   std::shared_ptr<backend::Arena> NewArena() override { return host_.NewArena(); }
-  [[nodiscard]] std::vector<Op> LackedPrimitives() const override { return {}; }
   std::shared_ptr<backend::PreparedPlan> Prepare(Plan plan) override {
-    ++plans;
+    // The others only resize the cache.
+    if (Contains(plan.signature.outputs, "logits")) ++plans;
     return host_.Prepare(std::move(plan));
   }
   std::unique_ptr<backend::Submission> Submit(backend::Job job) override { return host_.Submit(std::move(job)); }
@@ -92,8 +92,8 @@ TEST(Generation, EncodersWithDecodersNeedNeitherMaskNorPositions) {
                                  Fixture("objectives/" + name + "/decoder_model_merged"));
   };
   // The encoder's length is one that the cache would otherwise be given.
-  ExpectFewPlans(pair("t5"), 110, 4, {{"input_ids", Tensor::FromInts({1, 102}, std::vector<int64_t>(102, 5))}});
-  ExpectFewPlans(pair("whisper"), 9, 3, {{"input_features", Random({1, 6, 16})}});
+  ExpectFewPlans(pair("t5"), 110, 3, {{"input_ids", Tensor::FromInts({1, 102}, std::vector<int64_t>(102, 5))}});
+  ExpectFewPlans(pair("whisper"), 9, 2, {{"input_features", Random({1, 6, 16})}});
 }
 
 }  // namespace

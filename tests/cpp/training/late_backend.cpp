@@ -145,12 +145,12 @@ class LateBackend final : public backend::Backend {
   }
   std::shared_ptr<backend::Arena> NewArena() override { return std::make_shared<Scratch>(); }
 
-  [[nodiscard]] std::vector<Op> LackedPrimitives() const override {
+  [[nodiscard]] PlanLimits plan_limits() const override {
     std::vector<Op> fused;
     for (const PrimitiveTraits& traits : kPrimitives) {
       if (Lacks(traits.op)) fused.push_back(traits.op);
     }
-    return fused;
+    return {fused};
   }
   std::shared_ptr<backend::PreparedPlan> Prepare(Plan plan) override {
     for (const Instruction& instruction : plan.instructions) {

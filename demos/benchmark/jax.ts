@@ -1,6 +1,6 @@
 import { blockUntilReady, defaultDevice, init, jit, lax, nn, numpy as np, tree, valueAndGrad } from "@jax-js/jax";
-import { type Create, stepping } from "./contestant.js";
-import { loadWeights, logitsOf, type Operators } from "./networks.js";
+import type { Step } from "./batches.js";
+import { logitsOf, type Network, type Operators, trains, type Weight } from "./networks.js";
 
 type Arrays = Record<string, np.Array>;
 
@@ -46,19 +46,16 @@ const operators: Operators<np.Array> = {
   },
 };
 
-export const create: Create = async ({ workload, threads, webgpu }, batches) => {
-  // It has no setting for this, and starts a thread for each core.
-  Object.defineProperty(navigator, "hardwareConcurrency", { value: threads });
-  await init(webgpu ? "webgpu" : "wasm");
-  defaultDevice(webgpu ? "webgpu" : "wasm");
+export async function prepare(network: Network, given: Map<string, Weight>, device: "wasm" | "webgpu"): Promise<Step> {
+  if (!(await init(device)).includes(device)) throw new Error("Its back end did not start.");
+  defaultDevice(device);
   const [initial, frozen]: [Arrays, Arrays] = [{}, {}];
-  for (const [name, { values, shape, trainable }] of await loadWeights(workload)) {
-    // It has no gradient for a lookup, so it is spared the encoder's largest table.
-    (trainable && !name.includes("word_embeddings") ? initial : frozen)[name] = np.array(values, { shape });
+  for (const [name, weight] of given) {
+    (trains(name, weight) ? initial : frozen)[name] = np.array(weight.values, { shape: weight.shape });
   }
 
   function lossOf(trained: Arrays, fixed: Arrays, input: np.Array, labels: np.Array): np.Array {
-    const logits = logitsOf(workload, operators, { ...trained, ...fixed }, input).slice([0, labels.size]);
+    const logits = logitsOf(network, operators, (name) => trained[name] ?? fixed[name]!, input).slice([0, labels.size]);
     const [count, classes] = logits.shape as [number, number];
     return nn
       .logSoftmax(logits)
@@ -85,14 +82,12 @@ export const create: Create = async ({ workload, threads, webgpu }, batches) => 
   const zeros = () => Object.fromEntries(Object.entries(initial).map(([name, { shape }]) => [name, np.zeros(shape)]));
   let state: Arrays[] = [initial, zeros(), zeros()];
   let steps = 0;
-  return {
-    run: stepping(batches, async ({ dims, input, labels }) => {
+  return async ({ dims, input, labels }) => {
       steps += 1;
       const rate = np.array((1e-3 * Math.sqrt(1 - 0.999 ** steps)) / (1 - 0.9 ** steps));
       const { loss, next } = step(state, tree.ref(frozen), np.array(input, { shape: dims }), np.array(labels), rate);
       // The loss is ready long before the update is.
       state = await blockUntilReady(next);
       return (await loss.data())[0];
-    }),
   };
-};
+}

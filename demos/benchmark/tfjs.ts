@@ -1,8 +1,7 @@
-import { setThreadsCount, setWasmPaths } from "@tensorflow/tfjs-backend-wasm";
 import * as tf from "@tensorflow/tfjs-core";
 import "@tensorflow/tfjs-core/dist/register_all_gradients.js";
-import { type Create, stepping } from "./contestant.js";
-import { loadWeights, logitsOf, type Operators } from "./networks.js";
+import type { Step } from "./batches.js";
+import { logitsOf, type Network, type Operators, trains, type Weight } from "./networks.js";
 
 const ACTIVATIONS = { relu: tf.relu, relu6: tf.relu6, sigmoid: tf.sigmoid, tanh: tf.tanh, softmax: tf.softmax };
 
@@ -22,7 +21,7 @@ const operators: Operators<tf.Tensor> = {
   halves: (x) => tf.split(x, 2, -1),
   join: (parts) => tf.concat(parts, -1),
   matMul: (a, b, transposeB) => tf.matMul(a, b, false, transposeB),
-  // Its fast path takes weights as [in, out], which is how `create` stores them.
+  // Its fast path takes weights as [in, out], which is how `prepare` stores them.
   linear: (a, b, bias, relu) =>
     tf.fused.matMul({ a, b, bias, transposeB: a.shape[1] !== b.shape[0], activation: relu ? "relu" : "linear" }),
   rows: (table, indices) => tf.gather(table, indices),
@@ -40,32 +39,28 @@ const operators: Operators<tf.Tensor> = {
   maxPool: (x, size, stride, padding) => channelsFirst(tf.maxPool(channelsLast(x), size, stride, padding)),
 };
 
-export const create: Create = async ({ workload, threads, webgpu }, batches) => {
-  setWasmPaths("/tests/bench/node_modules/@tensorflow/tfjs-backend-wasm/dist/");
-  setThreadsCount(threads);
+/** For "wasm", the caller has imported that back end. */
+export async function prepare(network: Network, given: Map<string, Weight>, device: "wasm" | "webgpu"): Promise<Step> {
   tf.enableProdMode();
-  if (webgpu) await import("@tensorflow/tfjs-backend-webgpu");
-  if (!(await tf.setBackend(webgpu ? "webgpu" : "wasm"))) throw new Error("its backend did not start");
+  if (device === "webgpu") await import("@tensorflow/tfjs-backend-webgpu");
+  if (!(await tf.setBackend(device))) throw new Error("Its back end did not start.");
   const weights: Record<string, tf.Tensor> = {};
-  for (const [name, { values, shape, trainable }] of await loadWeights(workload)) {
+  for (const [name, weight] of given) {
     weights[name] = tf.tidy(() => {
-      const stored = tf.tensor(values, shape);
-      const weight = shape.length === 2 && !name.includes("embed") ? tf.transpose(stored) : stored;
-      // As for jax-js: its WebAssembly backend has no gradient for a lookup.
-      return trainable && !name.includes("word_embeddings") ? tf.variable(weight) : weight;
+      const stored = tf.tensor(weight.values, weight.shape);
+      const turned = stored.rank === 2 && !name.includes("embed") ? tf.transpose(stored) : stored;
+      return trains(name, weight) ? tf.variable(turned) : turned;
     });
   }
   // It has no AdamW. Adam is a little less work.
   const optimizer = tf.train.adam(1e-3);
-  return {
-    run: stepping(batches, async ({ dims, input, labels }) => {
+  return async ({ dims, input, labels }) => {
       const loss = optimizer.minimize(() => {
-        const logits = tf.slice(logitsOf(workload, operators, weights, tf.tensor(input, dims)), 0, labels.length);
+        const logits = tf.slice(logitsOf(network, operators, (name) => weights[name]!, tf.tensor(input, dims)), 0, labels.length);
         return tf.losses.softmaxCrossEntropy(tf.oneHot(tf.tensor(labels), logits.shape[1]!), logits);
       }, true)!;
       const [value] = await loss.data();
       loss.dispose();
       return value;
-    }),
   };
-};
+}
