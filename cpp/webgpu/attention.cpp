@@ -23,10 +23,10 @@ var<private> down: u32;
 var<private> across: u32;
 var<workgroup> own_tile: array<array<vec4f, 9>, 32>;
 var<workgroup> other_tile: array<array<vec4f, 9>, 32>;
-fn plus_tiles(before: mat4x4f) -> mat4x4f {
+fn plus_tiles(before: mat4x4f, count: u32) -> mat4x4f {
   var sums = before;
   workgroupBarrier();
-  for (var d = 0u; d < 32; d++) { sums = plus_outer(sums, other_tile[d][across], own_tile[d][down]); }
+  for (var d = 0u; d < min(count, 32); d++) { sums = plus_outer(sums, other_tile[d][across], own_tile[d][down]); }
   workgroupBarrier();
   return sums;
 }
@@ -51,13 +51,13 @@ constexpr std::string_view kAcross = R"(fn $0(value: vec4f) -> vec4f {
 
 // $0_at gives an element of the matrix $1 of $0, which has $2 rows of $3, and zero outside it.
 constexpr std::string_view kMatrix = R"(fn $0_at(row: u32, column: u32) -> f32 {
-  return select(0, $0(($1 * $2 + row) * $3 + column), row < $2 && column < $3);
+  return select(0, $0(($1 * $2 + row) * $3 + column), (row < $2) & (column < $3));
 })";
 
 // $0 gives the products of the own rows of $1 with the other rows of $2, which are $3 long.
 constexpr std::string_view kProducts = R"(fn $0(own: u32, other: u32) -> mat4x4f {
   var sums = mat4x4f();
-  for (var first = 0u; first < $3; first += 32) {
+  for (var first = 0u; first < u.$3; first += 32) {
     let d = first + thread % 32;
     for (var quad = thread / 32; quad < 8; quad += 2) {
       let a = own + 4 * quad;
@@ -65,7 +65,7 @@ constexpr std::string_view kProducts = R"(fn $0(own: u32, other: u32) -> mat4x4f
       own_tile[thread % 32][quad] = vec4f($1_at(a, d), $1_at(a + 1, d), $1_at(a + 2, d), $1_at(a + 3, d));
       other_tile[thread % 32][quad] = vec4f($2_at(b, d), $2_at(b + 1, d), $2_at(b + 2, d), $2_at(b + 3, d));
     }
-    sums = plus_tiles(sums);
+    sums = plus_tiles(sums, u.$3 - first);
   }
   return sums;
 })";
@@ -81,7 +81,7 @@ fn add_to_$0(weights: mat4x4f, other: u32) {
       let r = other + row;
       other_tile[row][across] = vec4f($1_at(r, c), $1_at(r, c + 1), $1_at(r, c + 2), $1_at(r, c + 3));
     }
-    $0_sums[chunk] = plus_tiles($0_sums[chunk]);
+    $0_sums[chunk] = plus_tiles($0_sums[chunk], u.others - other);
   }
 }
 fn scale_$0(by: vec4f) {
@@ -99,63 +99,76 @@ fn keep_$0(own: u32) {
 constexpr std::string_view kEachScore = R"(for (var cell = 0u; cell < 16; cell++) {
       let i = cell % 4;
       let j = cell / 4;
-      let pair = vec2u(own + 4 * down + i, other + 4 * across + j).$0;
-      let row = head * u.queries + pair.x;
-      let is_inside = pair.x < u.queries && pair.y < u.keys;
+      let pair = corner + vec2u(i, j).$0;
+      let query = queries[vec2u(i, j).$0.x];
+      let is_inside = all(pair < vec2u(u.queries, u.keys));
      )";
 
 // A tile is skipped if the bias hides it from queries that see other keys. Beginning at the diagonal, the forward pass
-// soon knows that they do.
+// soon knows that they do. `corner` is the thread's first query and key.
 constexpr std::string_view kTurns = R"(
   head = group / u.own_tiles;
   down = thread / 8;
   across = thread % 8;
   let own = group % u.own_tiles * 32;
+  let stream = stream_key();
 $0
-  for (var turn = 0u; turn < u.other_tiles; turn++) {
-    let other = (turn + (own + u.diagonal) / 32) % u.other_tiles * 32;
+  let turns = (u.others + 31) / 32;
+  for (var turn = 0u; turn < turns; turn++) {
+    let other = (turn + (own + u.diagonal) / 32) % turns * 32;
+    let corner = vec2u(own + 4 * down, other + 4 * across).$4;
+    var queries = array<Query, 4>();
+    for (var n = 0u; n < 4; n++) { queries[n] = query_at(corner.x + n); }
     var biases = mat4x4f();
+    var replaces = mat4x4f();
     var matters = false;
-    # biases[j][i] = bias(bias_index(pair));
-      matters = matters || (is_inside && !(biases[j][i] <= u.hidden && $1 > 0.1 * u.hidden));
+    # let at = query.bias_start + u.keys * (u32(pair.y >= query.cuts.x) + 2 * u32(pair.y >= query.cuts.y)) + pair.y;
+      biases[j][i] = bias(at);
+      replaces[j][i] = replaced(at);
+      matters = matters | (is_inside & !((biases[j][i] <= u.hidden) & ($1 > 0.1 * u.hidden)));
     }
     if (!in_any_thread(matters)) { continue; }
     var scores = q_times_k(own, other);
-    # scores[j][i] = select(-infinity(), unless_replaced(scores[j][i], pair) + biases[j][i], is_inside); }
+    # scores[j][i] = select(-infinity(), select(scores[j][i], 0, replaces[j][i] != 0) + biases[j][i], is_inside); }
 $2
   }
 $3)";
 
-void DefineBias(Shader& shader, const std::vector<View>& in) {
+// query_at gives what all the scores of a query share. Without cuts, no key is past one.
+void DefineQueries(Shader& shader, const std::vector<View>& in) {
   const Shape shape = in[kBias].present() ? in[kBias].shape : Shape{1, 1, 1};
+  const auto of_gradient = [&](size_t input) { return input < in.size() ? in[input] : View(); };
   shader.Reads("bias", in[kBias]).Reads("replaced", in[kReplaced]).WithFloat("hidden", kHiddenScore);
+  shader.Reads("known_shifts", of_gradient(kShifts)).Reads("known_factors", of_gradient(kFactors));
+  shader.Reads("means", of_gradient(kMeans));
   shader.With("bias_batch", shape[0]).With("bias_heads", shape[1]).With("bias_rows", shape[2]);
-  const char* row = "pair.x % u.bias_rows";
-  if (in[kCuts].present()) {
-    shader.Reads("cuts", in[kCuts]).Defines(R"(fn is_past(cut: u32, matrix: u32, pair: vec2u) -> u32 {
-  return intLessEqual(cuts(2 * (matrix * u.queries + pair.x) + cut), Int(pair.y, 0)).x;
-})");
-    row = "is_past(0, matrix, pair) + 2 * is_past(1, matrix, pair)";
+  const bool has_cuts = in[kCuts].present();
+  if (has_cuts) {
+    shader.Reads("cuts", in[kCuts]);
+    shader.Defines("fn cut(i: u32) -> u32 { return intMinimum(intMaximum(cuts(i), Int()), Int(u.keys, 0)).x; }");
   }
-  shader.Defines(Format(R"(fn bias_index(pair: vec2u) -> u32 {
+  shader.Defines(Format(R"(struct Query { row: u32, bias_start: u32, cuts: vec2u, shift: f32, factor: f32, mean: f32 }
+fn query_at(query: u32) -> Query {
+  let row = head * u.queries + query;
   let matrix = head / u.heads % u.bias_batch * u.bias_heads + head % u.bias_heads;
-  return (matrix * u.bias_rows + $0) * u.keys + pair.y;
-}
-fn unless_replaced(x: f32, pair: vec2u) -> f32 { return select(x, 0, replaced(bias_index(pair)) != 0); })",
-                        row));
+  let first_cut = 2 * (matrix * u.queries + query);
+  return Query(row, (matrix * u.bias_rows + $0) * u.keys, $1, known_shifts(row), known_factors(row), means(row));
+})",
+                        has_cuts ? "0" : "query % u.bias_rows",
+                        has_cuts ? "vec2u(cut(first_cut), cut(first_cut + 1))" : "vec2u(u.keys)"));
 }
 
-// dropout(row, key) is what a probability is multiplied by.
+// dropout gives what a probability is multiplied by.
 void DefineDropout(Shader& shader, const Instruction& instruction) {
-  if (!instruction.inputs[kKey].present()) {
-    shader.Defines("fn dropout(row: u32, key: u32) -> f32 { return 1; }");
-    return;
+  const char* factor = "1";
+  if (const View& key = instruction.inputs[kKey]; key.present()) {
+    DefineRandom(shader, instruction, key)
+        .WithFloat("rescale", static_cast<float>(1 / (1.0 - instruction.As<RandomStream>().ratio)));
+    factor = "select(0, u.rescale, is_kept(stream, intAdd(intMultiply(Int(row, 0), Int(u.keys, 0)), Int(key, 0))))";
+  } else {
+    shader.Defines("fn stream_key() -> Int { return Int(); }");
   }
-  DefineRandom(shader, instruction, instruction.inputs[kKey])
-      .WithFloat("rescale", static_cast<float>(1 / (1.0 - instruction.As<RandomStream>().ratio)))
-      .Defines(R"(fn dropout(row: u32, key: u32) -> f32 {
-  return select(0, u.rescale, is_kept(stream_key(), intAdd(intMultiply(Int(row, 0), Int(u.keys, 0)), Int(key, 0))));
-})");
+  shader.Defines(Format("fn dropout(stream: Int, row: u32, key: u32) -> f32 { return $0; }", factor));
 }
 
 // The parts of kTurns, in which "#" stands for kEachScore.
@@ -176,39 +189,38 @@ void EmitTurns(const Instruction& instruction, Shader& shader, Side side, const 
   const auto [own, other] = owns_queries ? std::pair(q[2], v[2]) : std::pair(v[2], q[2]);
   shader.Reads("q", in[kQ]).Reads("k", in[kK]).Reads("v", in[kV]);
   shader.With("heads", q[1]).With("sharing", q[1] / v[1]).With("queries", q[2]).With("keys", v[2]);
-  shader.With("own_tiles", DivideRoundingUp(own, kTile)).With("other_tiles", DivideRoundingUp(other, kTile));
-  shader.With("diagonal", std::max<int64_t>(other - own, 0));
+  shader.With("own_tiles", DivideRoundingUp(own, kTile)).With("others", other);
+  shader.With("diagonal", std::max<int64_t>(other - own, 0)).With("depth", q[3]).With("width", v[3]);
   shader.Defines(Format("const depth = $0u;\nconst width = $1u;", q[3], v[3])).Defines(kTiles);
   shader.Defines(Format(kMatrix, "q", "head", "u.queries", "depth"));
   shader.Defines(Format(kMatrix, "k", "head / u.sharing", "u.keys", "depth"));
   shader.Defines(Format(kMatrix, "v", "head / u.sharing", "u.keys", "width"));
   shader.Defines(Format(kProducts, "q_times_k", owns_queries ? "q" : "k", owns_queries ? "k" : "q", "depth"));
-  DefineBias(shader, in);
+  DefineQueries(shader, in);
   DefineDropout(shader, instruction);
   shader.launch.flops = 2 * static_cast<double>(Product(q, 0, 3)) * static_cast<double>(v[2] * (q[3] + v[3]));
   // Its tiles are small, and it computes more than those products.
   shader.launch.cost = 4 * shader.launch.flops;
-  const std::string code = Format(kTurns, turns.before, turns.largest, turns.each, turns.after);
+  const char* order = owns_queries ? "xy" : "yx";
+  const std::string code = Format(kTurns, turns.before, turns.largest, turns.each, turns.after, order);
   shader.ForGroups(q[0] * q[1] * DivideRoundingUp(own, kTile),
-                   Filled(code, '#', Format(kEachScore, owns_queries ? "xy" : "yx")), kTileThreads);
+                   Filled(code, '#', Format(kEachScore, order)), kTileThreads);
 }
 
 // `each` sees the probabilities after dropout in `scores`, and the products' gradients in `slopes`.
 void EmitGradientTurns(const Instruction& instruction, Shader& shader, Side side, std::string_view each,
                        std::string_view after) {
-  const std::vector<View>& in = instruction.inputs;
   const bool owns_queries = side == Side::kQueries;
-  shader.Reads("shifts", in[kShifts]).Reads("factors", in[kFactors]).Reads("dy", in[kDy]).Reads("means", in[kMeans]);
-  shader.Defines(Format(kMatrix, "dy", "head", "u.queries", "width"));
+  shader.Reads("dy", instruction.inputs[kDy]).Defines(Format(kMatrix, "dy", "head", "u.queries", "width"));
   shader.Defines(Format(kProducts, "dy_times_v", owns_queries ? "dy" : "v", owns_queries ? "v" : "dy", "width"));
   constexpr std::string_view kSlopes = R"(    var slopes = dy_times_v(own, other);
-    # let share = floatExp(scores[j][i] - shifts(row)) * factors(row);
-      let kept = dropout(row, pair.y);
-      slopes[j][i] = select(0, unless_replaced((slopes[j][i] * kept - means(row)) * share, pair), is_inside);
+    # let share = floatExp(scores[j][i] - query.shift) * query.factor;
+      let kept = dropout(stream, query.row, pair.y);
+      slopes[j][i] = select(0, (slopes[j][i] * kept - query.mean) * share, is_inside & (replaces[j][i] == 0));
       scores[j][i] = select(0, share * kept, is_inside);
     }
     )";
-  EmitTurns(instruction, shader, side, {"", "shifts(row)", Text(kSlopes, each), after});
+  EmitTurns(instruction, shader, side, {"", "query.shift", Text(kSlopes, each), after});
 }
 
 }  // namespace
@@ -232,7 +244,7 @@ void Emit<Op::kAttention>(const Instruction& instruction, Kernel& kernel) {
     scale_y(correction);
     # let term = floatExp(scores[j][i] - shift[i]);
       total[i] += term;
-      scores[j][i] = term * dropout(row, pair.y);
+      scores[j][i] = term * dropout(stream, query.row, pair.y);
     }
     add_to_y(scores, other);)",
              R"(  total = sum_across(total);

@@ -135,16 +135,24 @@ test("activations may fill several bindings, but one tensor that is larger is re
 });
 
 test("a formula may read more buffers than a shader can bind", async () => {
-  const names = Array.from({ length: 9 }, (_, i) => `x${i}`);
-  // Each large one fills a page, and so does the result.
-  const sizes = (i: number) => (i < 5 ? [15, 64] : [1, 64]);
-  const feeds = Object.fromEntries(names.map((name, i) => [name, randomFloats(sizes(i), i + 1)]));
-  const inputs = Object.fromEntries(names.map((name, i) => [name, sizes(i)]));
-  const model = buildModel({ inputs, outputs: { y: [15, 64] }, nodes: [node("Sum", names, "y")] });
-  const expected = await (await open({ model, loss: undefined, backend: "cpu" })).predict(feeds);
+  // Each pair of weights fills a page, and the sum takes the second of every pair.
+  const pairs = Array.from({ length: 9 }, (_, i) => [`${i}.a.weight`, `${i}.b.weight`] as const);
+  const initializers = Object.fromEntries(pairs.flat().map((name, i) => [name, randomFloats([i % 2 ? 1 : 15, 64], i + 1)]));
+  const model = buildModel({
+    inputs: { x: [1, 64] },
+    outputs: { y: [1, 64], ...Object.fromEntries(pairs.map(([name]) => [`-${name}`, [15, 64]])) },
+    initializers,
+    nodes: [node("Sum", ["x", ...pairs.map(([, name]) => name)], "y"), ...pairs.map(([name]) => node("Neg", [name], `-${name}`))],
+  });
+  async function run() {
+    const session = await open({ model, loss: undefined, trainable: pairs.flat() });
+    const predict = () => session.predict({ x: randomFloats([1, 64]) }, { outputs: ["y"] });
+    return { ...(await predict()), dispatches: (await callsOf(predict)).dispatchWorkgroups };
+  }
+  const expected = await run();
   onTestFinished(() => void (faults.bindingBytes = Infinity));
-  faults.bindingBytes = 15 * 64 * 4;
-  expect(await (await open({ model, loss: undefined })).predict(feeds)).toEqual(expected);
+  faults.bindingBytes = 16 * 64 * 4;
+  expect(await run()).toEqual({ ...expected, dispatches: expect.toSatisfy((count) => count > expected.dispatches!) });
 });
 
 test("a model whose tensors lie on many small pages trains to the same bits", async () => {
