@@ -55,7 +55,8 @@ Pending<std::unique_ptr<TrainingSession::Parts>> TrainingSession::Parts::Begin(o
 }
 
 Pending<std::unique_ptr<TrainingSession::Parts>> TrainingSession::Parts::Begin(Artifacts artifacts) {
-  training::GivenState given{artifacts.checkpoint_state, {}, std::move(artifacts.backend), artifacts.backend_is_optional};
+  training::GivenState given{
+      artifacts.checkpoint_state, {}, std::move(artifacts.backend), artifacts.backend_is_optional};
   return Begin(std::move(given), [files = std::make_shared<Artifacts>(std::move(artifacts))](const HostState& saved) {
     return training::FromArtifacts(std::move(*files), saved);
   });

@@ -31,8 +31,8 @@ struct TrainingSession::Parts {
   static Pending<std::unique_ptr<Parts>> Begin(onnx::Model model, TrainingOptions options);
   static Pending<std::unique_ptr<Parts>> Begin(Artifacts artifacts);
   // The front end and the joining read the given state, which may have to come from a device first.
-  static Pending<std::unique_ptr<Parts>> Begin(training::GivenState given,
-      std::function<training::Blueprint(const training::HostState&)> front_end);
+  static Pending<std::unique_ptr<Parts>> Begin(
+      training::GivenState given, std::function<training::Blueprint(const training::HostState&)> front_end);
   static std::shared_ptr<TrainingSession> IntoSession(std::unique_ptr<Parts> parts) {
     return std::shared_ptr<TrainingSession>(new TrainingSession(std::move(parts)));
   }

@@ -203,8 +203,8 @@ void EmitTurns(const Instruction& instruction, Shader& shader, Side side, const 
   shader.launch.cost = 4 * shader.launch.flops;
   const char* order = owns_queries ? "xy" : "yx";
   const std::string code = Format(kTurns, turns.before, turns.largest, turns.each, turns.after, order);
-  shader.ForGroups(q[0] * q[1] * DivideRoundingUp(own, kTile),
-                   Filled(code, '#', Format(kEachScore, order)), kTileThreads);
+  shader.ForGroups(q[0] * q[1] * DivideRoundingUp(own, kTile), Filled(code, '#', Format(kEachScore, order)),
+                   kTileThreads);
 }
 
 // `each` sees the probabilities after dropout in `scores`, and the products' gradients in `slopes`.
@@ -266,7 +266,8 @@ void Emit<Op::kAttentionGradient>(const Instruction& instruction, Kernel& kernel
   EmitGradientTurns(instruction, of_queries, Side::kQueries, "add_to_dq(slopes, other);", "  keep_dq(own);");
   if (!out[1].present() && !out[2].present()) return;
   Shader& of_keys = kernel.Add().Writes("dk", out[1]).Writes("dv", out[2]);
-  of_keys.Defines(Format(kResult, "dk", "q", "u.keys", "depth")).Defines(Format(kResult, "dv", "dy", "u.keys", "width"));
+  of_keys.Defines(Format(kResult, "dk", "q", "u.keys", "depth"))
+      .Defines(Format(kResult, "dv", "dy", "u.keys", "width"));
   EmitGradientTurns(instruction, of_keys, Side::kKeys, "add_to_dk(slopes, other);\n    add_to_dv(scores, other);",
                     "  keep_dk(own);\n  keep_dv(own);");
 }

@@ -26,21 +26,24 @@ void Encoder::Dispatch(const Launch& launch, std::span<const Place> buffers, con
     const auto position = static_cast<size_t>(std::ranges::find(bound, page) - bound.begin());
     if (position == kPagesPerDispatch) {
       Fail(ErrorCode::kOutOfMemory,
-           "The results of one operation lie in more buffers than WebGPU can bind. Use a smaller batch, or the backend \"cpu\".");
+           "The results of one operation lie in more buffers than WebGPU can bind. Use a smaller batch, or the backend "
+           "\"cpu\".");
     }
     if (position == bound.size()) command.pages[command.page_count++] = page;
     page_of_operand += static_cast<char>(position);
   }
   command.shader = shaders_.NumberOf(launch, std::move(page_of_operand));
 
-  const auto pieces = std::clamp<int64_t>(static_cast<int64_t>(std::ceil(launch.cost / kFlopsPerSubmit)), 1, launch.groups);
+  const auto pieces =
+      std::clamp<int64_t>(static_cast<int64_t>(std::ceil(launch.cost / kFlopsPerSubmit)), 1, launch.groups);
   for (int64_t piece = 0; piece < pieces; ++piece) {
     MakeRoomInSubmit(launch.cost / static_cast<double>(pieces));
     Append(command, launch, buffers, options, launch.groups * piece / pieces, launch.groups * (piece + 1) / pieces);
   }
 }
 
-// Only a launch with a cost starts a submit. So the update is all in the last one, which the device runs or refuses whole.
+// Only a launch with a cost starts a submit. So the update is all in the last one, which the device runs or refuses
+// whole.
 void Encoder::MakeRoomInSubmit(double cost) {
   if (cost > 0 && cost_of_submit_ > 0 && cost_of_submit_ + cost > kFlopsPerSubmit) {
     commands_.push_back({.kind = Command::Kind::kCut});

@@ -23,7 +23,8 @@ void EmitAny(const Plan& plan, const Instruction& instruction, Kernel& kernel) {
 
 }  // namespace
 
-Executable::Executable(Plan plan, Shaders& shaders, int64_t page_bytes) : plan_(std::move(plan)), workspace_position_(plan_.arena_bytes) {
+Executable::Executable(Plan plan, Shaders& shaders, int64_t page_bytes)
+    : plan_(std::move(plan)), workspace_position_(plan_.arena_bytes) {
   for (const Instruction& instruction : plan_.instructions) {
     Kernel kernel(static_cast<int>(plan_.buffers.size()));
     EmitAny(plan_, instruction, kernel);

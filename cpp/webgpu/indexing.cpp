@@ -107,6 +107,7 @@ template <>
 void Emit<Op::kScatter>(const Instruction& instruction, Kernel& kernel) {
   CheckIndices(instruction, kernel, instruction.inputs[1]);
   EmitCopy(kernel, instruction.inputs[0], instruction.outputs[0]);
+  kernel.shaders.back().launch.is_needless_in_place = true;
   ApplyUpdates(instruction, kernel, instruction.inputs[2], 0, instruction.As<ScatterMode>());
 }
 

@@ -71,7 +71,8 @@ Launch::Operand OperandOf(const View& view, bool is_written) {
     (reach < 0 ? first : last) += reach;
   }
   const int64_t size = SizeOf(view.type);
-  return {view.buffer, view.type, view.offset, is_written, first * size / kUnit * kUnit, RoundUp((last + 1) * size, kUnit)};
+  return {
+      view.buffer, view.type, view.offset, is_written, first * size / kUnit * kUnit, RoundUp((last + 1) * size, kUnit)};
 }
 
 }  // namespace
@@ -210,8 +211,7 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(num_workgroups) grid: vec3u, 
 $4
 }
 )",
-                   fields_, uniforms, threads,
-                   launch.shares_dispatch ? kFindRecord : kFindGroup, code);
+                   fields_, uniforms, threads, launch.shares_dispatch ? kFindRecord : kFindGroup, code);
 }
 
 void MergeAxes(Shape& shape, std::vector<Shape>& strides) {

@@ -13,7 +13,8 @@
 namespace ontrain::webgpu {
 
 inline constexpr int kThreads = 256;
-// A system resets a GPU that takes about two seconds over one submit. A slow integrated one does this in a fifth of one.
+// A system resets a GPU that takes about two seconds over one submit. A slow integrated one does this in a fifth of
+// one.
 inline constexpr double kFlopsPerSubmit = 2e10;
 
 // "f32" for floats and halves, or for every other type "Int": 64 bits in a vec2u.
@@ -40,6 +41,8 @@ struct Launch {
   int64_t groups = 0;
   // It has nothing to do with the launches beside it that have its source, so one dispatch may run them all.
   bool shares_dispatch = false;
+  // It only copies its first operand to its second, and need not run if that is the same memory.
+  bool is_needless_in_place = false;
   // It may write the job's status.
   bool checks = false;
   double flops = 0;

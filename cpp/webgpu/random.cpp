@@ -13,7 +13,8 @@ Shader& DefineRandom(Shader& shader, const Instruction& instruction, const View&
       .With("stream_high", static_cast<uint32_t>(stream >> 32U))
       .With("threshold", threshold)
       .With("drops_all", threshold >> 32)
-      .Defines(R"(fn stream_key() -> Int { return mix_key(mix_key(seed(0), seed(1)), Int(u.stream_low, u.stream_high)); }
+      .Defines(
+          R"(fn stream_key() -> Int { return mix_key(mix_key(seed(0), seed(1)), Int(u.stream_low, u.stream_high)); }
 fn is_kept(key: Int, position: Int) -> bool {
   return u.drops_all == 0 && mix_key(key, shifted_right(position, 1))[position.x % 2] >= u.threshold;
 })");

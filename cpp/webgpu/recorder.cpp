@@ -77,6 +77,11 @@ class Recorder {
   }
 
   void Dispatch(const Launch& launch, Encoder::Options options, GpuArena& arena) {
+    const auto start = [&](const Launch::Operand& operand) {
+      return std::pair(buffers_[operand.buffer].page,
+                       buffers_[operand.buffer].offset + (operand.offset * SizeOf(operand.type)));
+    };
+    if (launch.is_needless_in_place && start(launch.operands[0]) == start(launch.operands[1])) return;
     const std::vector<size_t> gathered = OperandsToGather(launch, buffers_);
     if (gathered.empty()) return encoder_.Dispatch(launch, buffers_, options);
     int64_t bytes = 0;
@@ -87,7 +92,8 @@ class Recorder {
     for (const size_t i : gathered) {
       Launch::Operand& operand = moved.operands[i];
       const Place source = buffers_[std::exchange(operand.buffer, static_cast<int>(places.size()))];
-      CopyWords(resources_.copy, {source.page, source.offset + operand.begin}, next, operand.end - operand.begin, false);
+      CopyWords(resources_.copy, {source.page, source.offset + operand.begin}, next, operand.end - operand.begin,
+                false);
       places.push_back({next.page, next.offset - operand.begin});
       next.offset += operand.end - operand.begin;
     }
@@ -122,7 +128,8 @@ class Recorder {
     std::vector<std::shared_ptr<Block>>& pages = static_cast<GpuArena&>(*run.arena).pages;
     for (size_t page = 0; static_cast<int64_t>(page) * page_bytes <= executable.arena_bytes(); ++page) {
       if (page == pages.size()) pages.emplace_back();
-      Reserve(pages[page], std::min(page_bytes, executable.arena_bytes() - (static_cast<int64_t>(page) * page_bytes)), kWhat);
+      Reserve(pages[page], std::min(page_bytes, executable.arena_bytes() - (static_cast<int64_t>(page) * page_bytes)),
+              kWhat);
     }
     const auto in_arena = [&](int64_t position) {
       return PlaceOf(*pages[static_cast<size_t>(position / page_bytes)], position % page_bytes);

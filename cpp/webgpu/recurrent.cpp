@@ -143,7 +143,9 @@ void Emit<Op::kRecurrent>(const Instruction& instruction, Kernel& kernel) {
   EmitCopy(kernel, weights, turned);
 
   Shader shader;
-  shader.Reads("sums", instruction.inputs[kSums]).Reads("w", turned).Reads("reset_bias", instruction.inputs[kResetBias]);
+  shader.Reads("sums", instruction.inputs[kSums])
+      .Reads("w", turned)
+      .Reads("reset_bias", instruction.inputs[kResetBias]);
   shader.Writes("gates", out[0]).Writes("states", out[1]).Writes("memories", out[2]).Writes("last_cell", out[3]);
   shader.Defines(R"(fn product(start: u32, column: u32) -> f32 {
   var sum = 0.0;

@@ -83,11 +83,11 @@ export async function prepare(network: Network, given: Map<string, Weight>, devi
   let state: Arrays[] = [initial, zeros(), zeros()];
   let steps = 0;
   return async ({ dims, input, labels }) => {
-      steps += 1;
-      const rate = np.array((1e-3 * Math.sqrt(1 - 0.999 ** steps)) / (1 - 0.9 ** steps));
-      const { loss, next } = step(state, tree.ref(frozen), np.array(input, { shape: dims }), np.array(labels), rate);
-      // The loss is ready long before the update is.
-      state = await blockUntilReady(next);
-      return (await loss.data())[0];
+    steps += 1;
+    const rate = np.array((1e-3 * Math.sqrt(1 - 0.999 ** steps)) / (1 - 0.9 ** steps));
+    const { loss, next } = step(state, tree.ref(frozen), np.array(input, { shape: dims }), np.array(labels), rate);
+    // The loss is ready long before the update is.
+    state = await blockUntilReady(next);
+    return (await loss.data())[0];
   };
 }

@@ -30,7 +30,9 @@ const median = ({ turns }: Timing): number => turns[turns.length >> 1]!;
 const digits = (milliseconds: number): string => milliseconds.toLocaleString("en", { maximumSignificantDigits: 3 });
 
 function show(title: string, results: Map<string, Timing | string>): void {
-  const fastest = Math.min(...[...results.values()].flatMap((each) => (typeof each === "string" ? [] : [median(each)])));
+  const fastest = Math.min(
+    ...[...results.values()].flatMap((each) => (typeof each === "string" ? [] : [median(each)])),
+  );
   const cellsOf = (timing: Timing): string[] => [
     `${digits(median(timing))} ms`,
     `${digits(timing.turns[0]!)} to ${digits(timing.turns.at(-1)!)}`,
@@ -40,7 +42,8 @@ function show(title: string, results: Map<string, Timing | string>): void {
   ];
   const rows = [...results].map(([name, each]) => [name, ...(typeof each === "string" ? [each] : cellsOf(each))]);
   const shown = table(HEADINGS, rows);
-  for (const cell of shown.querySelectorAll<HTMLTableCellElement>("td:only-of-type")) cell.colSpan = HEADINGS.length - 1;
+  for (const cell of shown.querySelectorAll<HTMLTableCellElement>("td:only-of-type"))
+    cell.colSpan = HEADINGS.length - 1;
   find("h2", "title").textContent = title;
   find("div", "table").replaceChildren(shown);
   find("section", "results").hidden = false;

@@ -43,7 +43,12 @@ const table = (rows: number, columns: number, value: (row: number, column: numbe
   Float32Array.from({ length: rows * columns }, (_, index) => value(Math.floor(index / columns), index % columns));
 
 /** The logits, with a row for each example, or for each token. */
-export function logitsOf<T>(network: Network, op: Operators<T>, get: (name: string, shape: number[]) => T, input: T): T {
+export function logitsOf<T>(
+  network: Network,
+  op: Operators<T>,
+  get: (name: string, shape: number[]) => T,
+  input: T,
+): T {
   const weight = (name: string, ...shape: number[]) => get(`${name}.weight`, shape);
   const bias = (name: string, size: number) => get(`${name}.bias`, [size]);
   const widthOf = (x: T) => op.shape(x)[1]!;
@@ -118,7 +123,10 @@ export function logitsOf<T>(network: Network, op: Operators<T>, get: (name: stri
     for (let layer = 0; layer < 6; layer++) {
       const name = `model.bert.encoder.layer.${layer}`;
       const [q, k, v] = ["query", "key", "value"].map((part) =>
-        op.transpose(op.reshape(linear(`${name}.attention.self.${part}`, x, 384), [batch, length, 12, 32]), [0, 2, 1, 3]),
+        op.transpose(
+          op.reshape(linear(`${name}.attention.self.${part}`, x, 384), [batch, length, 12, 32]),
+          [0, 2, 1, 3],
+        ),
       );
       const shares = op.activation("softmax", op.multiply(op.matMul(q!, k!, true), 32 ** -0.5));
       const mixed = op.reshape(op.transpose(op.matMul(shares, v!, false), [0, 2, 1, 3]), [-1, 384]);
@@ -150,7 +158,10 @@ export function logitsOf<T>(network: Network, op: Operators<T>, get: (name: stri
     const heads = (x: T) => op.transpose(op.reshape(x, [length, -1, 64]), [1, 0, 2]);
     const rotated = (x: T) => op.add(op.multiply(x, cosines), op.multiply(op.join(op.halves(x).reverse()), sines));
     const adapted = (name: string, x: T, size: number) =>
-      op.add(linear(`${name}.base_layer`, x, size), linear(`${name}.lora_B.default`, linear(`${name}.lora_A.default`, x, 8), size));
+      op.add(
+        linear(`${name}.base_layer`, x, size),
+        linear(`${name}.lora_B.default`, linear(`${name}.lora_A.default`, x, 8), size),
+      );
     let x = op.reshape(op.rows(weight("model.model.embed_tokens", 49152, 576), input), [length, 576]);
     for (let layer = 0; layer < 30; layer++) {
       const name = `model.model.layers.${layer}`;
@@ -165,7 +176,10 @@ export function logitsOf<T>(network: Network, op: Operators<T>, get: (name: stri
       ]);
       x = op.add(x, linear(`${name}.self_attn.o_proj`, op.reshape(op.transpose(mixed, [1, 0, 2]), [length, 576]), 576));
       y = norm(`${name}.post_attention_layernorm`, x);
-      y = op.multiply(op.activation("silu", linear(`${name}.mlp.gate_proj`, y, 1536)), linear(`${name}.mlp.up_proj`, y, 1536));
+      y = op.multiply(
+        op.activation("silu", linear(`${name}.mlp.gate_proj`, y, 1536)),
+        linear(`${name}.mlp.up_proj`, y, 1536),
+      );
       x = op.add(x, linear(`${name}.mlp.down_proj`, y, 576));
     }
     return linear("model.model.embed_tokens", norm("model.model.norm", x), 49152);
@@ -179,7 +193,12 @@ export function logitsOf<T>(network: Network, op: Operators<T>, get: (name: stri
       let x = op.column(input, time);
       for (const [layer, state] of states.entries()) {
         const product = (part: string, y: T) =>
-          op.linear(y, get(`lstm.weight_${part}_l${layer}`, [512, widthOf(y)]), get(`lstm.bias_${part}_l${layer}`, [512]), false);
+          op.linear(
+            y,
+            get(`lstm.weight_${part}_l${layer}`, [512, widthOf(y)]),
+            get(`lstm.bias_${part}_l${layer}`, [512]),
+            false,
+          );
         const sums = op
           .halves(op.add(product("ih", x), product("hh", state.hidden)))
           .flatMap((half) => op.halves(half));

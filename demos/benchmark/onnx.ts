@@ -17,14 +17,23 @@ class Graph {
   readonly node: onnx.NodeProto[] = [];
   readonly initializer: onnx.TensorProto[] = [];
 
-  store(values: Float32Array | BigInt64Array, shape: number[], name = `constant${this.initializer.length}`): Value {
+  store(
+    values: Float32Array<ArrayBuffer> | BigInt64Array<ArrayBuffer>,
+    shape: number[],
+    name = `constant${this.initializer.length}`,
+  ): Value {
     const [dataType, rawData] = [values instanceof Float32Array ? FLOAT : INT64, new Uint8Array(values.buffer)];
     this.initializer.push(create(onnx.TensorProtoSchema, { name, dataType, dims: shape.map(BigInt), rawData }));
     return { name, shape };
   }
 
   /** Among the inputs, a number is a float, and a list is integers. */
-  add(opType: string, inputs: (Value | number | number[])[], shape: number[], settings: Record<string, number | number[]> = {}): Value {
+  add(
+    opType: string,
+    inputs: (Value | number | number[])[],
+    shape: number[],
+    settings: Record<string, number | number[]> = {},
+  ): Value {
     const input = inputs.map((each) => {
       if (typeof each === "number") return this.store(Float32Array.of(each), []).name;
       return (Array.isArray(each) ? this.store(BigInt64Array.from(each, BigInt), [each.length]) : each).name;
@@ -42,7 +51,11 @@ function operatorsOf(graph: Graph): Operators<Value> {
   // No network broadcasts both operands.
   const binary = (type: string) => (a: Value, b: Value | number) => graph.add(type, [a, b], a.shape);
   const window = (x: Value, channels: number, side: number, stride: number, padding: number) => ({
-    shape: [x.shape[0]!, channels, ...x.shape.slice(2).map((size) => Math.floor((size + 2 * padding - side) / stride) + 1)],
+    shape: [
+      x.shape[0]!,
+      channels,
+      ...x.shape.slice(2).map((size) => Math.floor((size + 2 * padding - side) / stride) + 1),
+    ],
     settings: { kernel_shape: [side, side], strides: [stride, stride], pads: [padding, padding, padding, padding] },
   });
   const slice = (x: Value, axis: number, start: number, count: number) =>
@@ -54,10 +67,25 @@ function operatorsOf(graph: Graph): Operators<Value> {
     subtract: binary("Sub"),
     multiply: binary("Mul"),
     inverseRoot: (x) => graph.add("Reciprocal", [graph.add("Sqrt", [x], x.shape)], x.shape),
-    mean: (x, axes) => graph.add("ReduceMean", [x, axes], x.shape.map((size, axis) => (axes.includes(axis) ? 1 : size))),
+    mean: (x, axes) =>
+      graph.add(
+        "ReduceMean",
+        [x, axes],
+        x.shape.map((size, axis) => (axes.includes(axis) ? 1 : size)),
+      ),
     reshape: (x, shape) =>
-      graph.add("Reshape", [x, shape], shape.map((size) => (size < 0 ? sizeOf(x.shape) / -sizeOf(shape) : size))),
-    transpose: (x, perm) => graph.add("Transpose", [x], perm.map((axis) => x.shape[axis]!), { perm }),
+      graph.add(
+        "Reshape",
+        [x, shape],
+        shape.map((size) => (size < 0 ? sizeOf(x.shape) / -sizeOf(shape) : size)),
+      ),
+    transpose: (x, perm) =>
+      graph.add(
+        "Transpose",
+        [x],
+        perm.map((axis) => x.shape[axis]!),
+        { perm },
+      ),
     halves: (x) => [0, 1].map((half) => slice(x, -1, (half * x.shape.at(-1)!) / 2, x.shape.at(-1)! / 2)),
     join: (parts) =>
       graph.add("Concat", parts, parts[0]!.shape.with(-1, parts.length * parts[0]!.shape.at(-1)!), { axis: -1 }),
@@ -99,7 +127,10 @@ function initialValues(name: string, shape: number[], random: () => number): Flo
 
 function valueInfo({ name, shape }: Value, elemType: number): onnx.ValueInfoProto {
   const dim = shape.map((size) => ({ value: { case: "dimValue" as const, value: BigInt(size) } }));
-  return create(onnx.ValueInfoProtoSchema, { name, type: { value: { case: "tensorType", value: { elemType, shape: { dim } } } } });
+  return create(onnx.ValueInfoProtoSchema, {
+    name,
+    type: { value: { case: "tensorType", value: { elemType, shape: { dim } } } },
+  });
 }
 
 /** The network's weights, and a function that gives its file. The input is called "input". */

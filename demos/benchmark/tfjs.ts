@@ -55,12 +55,16 @@ export async function prepare(network: Network, given: Map<string, Weight>, devi
   // It has no AdamW. Adam is a little less work.
   const optimizer = tf.train.adam(1e-3);
   return async ({ dims, input, labels }) => {
-      const loss = optimizer.minimize(() => {
-        const logits = tf.slice(logitsOf(network, operators, (name) => weights[name]!, tf.tensor(input, dims)), 0, labels.length);
-        return tf.losses.softmaxCrossEntropy(tf.oneHot(tf.tensor(labels), logits.shape[1]!), logits);
-      }, true)!;
-      const [value] = await loss.data();
-      loss.dispose();
-      return value;
+    const loss = optimizer.minimize(() => {
+      const logits = tf.slice(
+        logitsOf(network, operators, (name) => weights[name]!, tf.tensor(input, dims)),
+        0,
+        labels.length,
+      );
+      return tf.losses.softmaxCrossEntropy(tf.oneHot(tf.tensor(labels), logits.shape[1]!), logits);
+    }, true)!;
+    const [value] = await loss.data();
+    loss.dispose();
+    return value;
   };
 }

@@ -55,5 +55,8 @@ async function time(request: Request): Promise<Timing> {
 }
 
 addEventListener("message", ({ data }: MessageEvent<Request>) => {
-  time(data).then((timing) => postMessage(timing), (error: unknown) => postMessage(error instanceof Error ? error.message : String(error)));
+  time(data).then(
+    (timing) => postMessage(timing),
+    (error: unknown) => postMessage(error instanceof Error ? error.message : String(error)),
+  );
 });

@@ -97,7 +97,15 @@ function readOptions() {
   } as const;
   try {
     const { values, positionals } = parseArgs({
-      options: { ...options, profile: flag, "no-build": flag, prepare: flag, software: flag, dispatches: flag, help: flag },
+      options: {
+        ...options,
+        profile: flag,
+        "no-build": flag,
+        prepare: flag,
+        software: flag,
+        dispatches: flag,
+        help: flag,
+      },
       allowPositionals: true,
     });
     const workloads = positionals.length > 0 ? positionals : Object.keys(WORKLOADS);
@@ -124,7 +132,9 @@ function readOptions() {
       ...counts,
       against,
       // No peer runs the others on a GPU.
-      workloads: workloads.filter((name) => (values.backend === "cpu" && !values.dispatches) || name in DATA) as WorkloadName[],
+      workloads: workloads.filter(
+        (name) => (values.backend === "cpu" && !values.dispatches) || name in DATA,
+      ) as WorkloadName[],
       chosen: ["peak", "ontrain", ...chosen],
     };
   } catch (error) {
@@ -178,7 +188,9 @@ async function nameAdapter(browser: Browser, url: string, takesSoftware: boolean
   await page.goto(url);
   const adapter = await page.evaluate(async () => {
     const { info } = (await navigator.gpu.requestAdapter({ powerPreference: "high-performance" })) ?? {};
-    return info && { name: `${info.vendor} ${info.architecture} ${info.description}`, isSoftware: info.isFallbackAdapter };
+    return (
+      info && { name: `${info.vendor} ${info.architecture} ${info.description}`, isSoftware: info.isFallbackAdapter }
+    );
   });
   await page.close();
   if (!adapter || (adapter.isSoftware && !takesSoftware)) throw new BuildError("Chromium offers no GPU.");

@@ -33,8 +33,8 @@ export interface Rules {
   profile: boolean;
 }
 
-/** Threads that have slept take a while to settle on a core each, which would be most of a shorter turn. */
-const TURN_MILLISECONDS = 250;
+/** Threads that have slept share one core for a while, which adds up to a third to a turn of 250 ms. */
+const TURN_MILLISECONDS = 1000;
 const WARM_UP_MILLISECONDS = 500;
 /** A contestant sits out the rounds that would take it past this, unless it is one of a pair. */
 const ALLOWANCE_MILLISECONDS = 5000;

@@ -37,7 +37,14 @@ Object.assign(globalThis, { host: { ontrain, faults } });
  * The model's outputs and, with `backward`, the gradients of all floats that are fed or train. Undefined if a tensor is
  * larger than a binding. It is also sent to Chromium, so it refers to nothing but `host`.
  */
-async function compute({ model, feeds, trainable, backward, backend, bindingBytes }: Job): Promise<Results | undefined> {
+async function compute({
+  model,
+  feeds,
+  trainable,
+  backward,
+  backend,
+  bindingBytes,
+}: Job): Promise<Results | undefined> {
   let session;
   host.faults.bindingBytes = bindingBytes;
   try {
@@ -47,7 +54,11 @@ async function compute({ model, feeds, trainable, backward, backend, bindingByte
     if (!backward) return outputs;
     const seeds: Results = {};
     for (const [name, { data, dims }] of Object.entries(outputs)) {
-      seeds[name] = { type: "float32", dims, data: Float32Array.from(data as Float32Array, (_, i) => Math.sin(i * i + 1)) };
+      seeds[name] = {
+        type: "float32",
+        dims,
+        data: Float32Array.from(data as Float32Array, (_, i) => Math.sin(i * i + 1)),
+      };
     }
     const inputs = Object.keys(feeds).filter((name) => feeds[name]!.type === "float32");
     Object.assign(outputs, await session.backward(seeds, { inputs }));
@@ -82,7 +93,10 @@ let page: Page;
 let close: () => Promise<unknown>;
 
 beforeAll(async () => {
-  const server = await serve("dist", { headers: ISOLATION_HEADERS, routes: { "/": `<!doctype html><script type="module">${SCRIPT}</script>` } });
+  const server = await serve("dist", {
+    headers: ISOLATION_HEADERS,
+    routes: { "/": `<!doctype html><script type="module">${SCRIPT}</script>` },
+  });
   const browser = await launchChromium(SWIFTSHADER);
   close = () => Promise.all([browser.close(), server.close()]);
   page = await browser.newPage();
@@ -155,7 +169,10 @@ export async function expectAsOnCpu(given: Case, kind: Kind = "gradients"): Prom
 
 export const size = (most: number, least = 0) => fc.integer({ min: least, max: most });
 export const forAll = <T>(shapes: fc.Arbitrary<T>, check: (drawn: T) => Promise<unknown>, numRuns = 12) =>
-  fc.assert(fc.asyncProperty(shapes, async (drawn) => void (await check(drawn))), { seed: 1, numRuns, endOnFailure: true });
+  fc.assert(
+    fc.asyncProperty(shapes, (drawn) => check(drawn).then(() => true)),
+    { seed: 1, numRuns, endOnFailure: true },
+  );
 
 let seed = 0;
 export const random = (...dims: number[]) => randomFloats(dims, ++seed);
@@ -164,4 +181,3 @@ export const integers = (dims: number[], below: number) =>
     toNumbers(random(...dims)).map((value) => Math.floor(value * below)),
     dims,
   );
-

@@ -6,7 +6,11 @@ import { floats, int64s, node, type NodeSpec, type TestTensor, toNumbers } from 
 import { type Case, expectAsOnCpu, forAll, random, size } from "./as-on-cpu.js";
 import { calls, shaders } from "./watched-gpu.js";
 
-const scaled = (by: number, ...dims: number[]) => floats(toNumbers(random(...dims)).map((value) => by * value), dims);
+const scaled = (by: number, ...dims: number[]) =>
+  floats(
+    toNumbers(random(...dims)).map((value) => by * value),
+    dims,
+  );
 const flags = (dims: number[], holds: (index: number) => boolean): TestTensor => ({
   type: "bool",
   dims,
@@ -72,7 +76,10 @@ describe("attention", () => {
     const feeds = {
       keys: int64s(places),
       queries: int64s(places, [LENGTH, 1]),
-      oldest: int64s(places.map((place) => place - 40), [LENGTH, 1]),
+      oldest: int64s(
+        places.map((place) => place - 40),
+        [LENGTH, 1],
+      ),
     };
     return expectAsOnCpu(attention(masking, { feeds, initializers: { fill: floats([fill], []) } }));
   });
@@ -94,7 +101,12 @@ describe("recurrent layers", () => {
     { op: "LSTM", gates: 4, attributes: { activations: ["HardSigmoid", "Tanh", "Relu", "Sigmoid", "Relu", "Tanh"] } },
   ];
 
-  function layer({ op, gates, attributes }: (typeof CELLS)[number], steps: number, lengths: number[], hidden_size: number): Case {
+  function layer(
+    { op, gates, attributes }: (typeof CELLS)[number],
+    steps: number,
+    lengths: number[],
+    hidden_size: number,
+  ): Case {
     const [batch, width, hasCell] = [lengths.length, gates * hidden_size, op === "LSTM"];
     const inputs = ["x", "w.weight", "r.weight", "b.weight", "lengths", "hidden", ...(hasCell ? ["cell"] : [])];
     const outputs = ["y", "last", ...(hasCell ? ["last cell"] : [])];

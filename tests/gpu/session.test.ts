@@ -118,7 +118,11 @@ test("a batch that the device has no memory for changes nothing, and a smaller o
 });
 
 test("activations may fill several bindings, but one tensor that is larger is refused with advice", async () => {
-  const nodes = [node("Mul", ["x", "w.weight"], "wide"), node("Softmax", ["wide"], "shares"), node("ReduceMax", ["shares"], "y", { axes: [1] })];
+  const nodes = [
+    node("Mul", ["x", "w.weight"], "wide"),
+    node("Softmax", ["wide"], "shares"),
+    node("ReduceMax", ["shares"], "y", { axes: [1] }),
+  ];
   const model = buildModel({
     opset: 17,
     inputs: { x: ["n", 1] },
@@ -137,12 +141,17 @@ test("activations may fill several bindings, but one tensor that is larger is re
 test("a formula may read more buffers than a shader can bind", async () => {
   // Each pair of weights fills a page, and the sum takes the second of every pair.
   const pairs = Array.from({ length: 9 }, (_, i) => [`${i}.a.weight`, `${i}.b.weight`] as const);
-  const initializers = Object.fromEntries(pairs.flat().map((name, i) => [name, randomFloats([i % 2 ? 1 : 15, 64], i + 1)]));
+  const initializers = Object.fromEntries(
+    pairs.flat().map((name, i) => [name, randomFloats([i % 2 ? 1 : 15, 64], i + 1)]),
+  );
   const model = buildModel({
     inputs: { x: [1, 64] },
     outputs: { y: [1, 64], ...Object.fromEntries(pairs.map(([name]) => [`-${name}`, [15, 64]])) },
     initializers,
-    nodes: [node("Sum", ["x", ...pairs.map(([, name]) => name)], "y"), ...pairs.map(([name]) => node("Neg", [name], `-${name}`))],
+    nodes: [
+      node("Sum", ["x", ...pairs.map(([, name]) => name)], "y"),
+      ...pairs.map(([name]) => node("Neg", [name], `-${name}`)),
+    ],
   });
   async function run() {
     const session = await open({ model, loss: undefined, trainable: pairs.flat() });

@@ -36,8 +36,17 @@ test("one that has no memory changes nothing", async () => {
 
 test("a single product that is too long for one submit is cut", async () => {
   const nodes = [node("MatMul", ["x", "0.weight"], "hidden"), node("ReduceMax", ["hidden"], "y", { axes: [1] })];
-  const one = buildModel({ opset: 17, inputs: { x: ["n", WIDTH] }, outputs: { y: ["n", 1] }, initializers: { "0.weight": square(1) }, nodes });
-  const [session, reference] = [await open({ model: one, loss: "mse" }), await open({ model: one, loss: "mse", backend: "cpu" })];
+  const one = buildModel({
+    opset: 17,
+    inputs: { x: ["n", WIDTH] },
+    outputs: { y: ["n", 1] },
+    initializers: { "0.weight": square(1) },
+    nodes,
+  });
+  const [session, reference] = [
+    await open({ model: one, loss: "mse" }),
+    await open({ model: one, loss: "mse", backend: "cpu" }),
+  ];
   const [x, before] = [randomFloats([10_000, WIDTH]), calls.finish ?? 0];
   expectClose((await session.predict({ x })).y, (await reference.predict({ x })).y);
   expect(calls.finish! - before).toBeGreaterThan(1);

@@ -59,7 +59,10 @@ async function requestDevice(adapter: GPUAdapter, descriptor: GPUDeviceDescripto
   limitMemory(device);
   const { maxBufferSize, maxStorageBufferBindingSize } = device.limits;
   Object.defineProperty(device, "limits", {
-    get: () => ({ maxBufferSize, maxStorageBufferBindingSize: Math.min(maxStorageBufferBindingSize, faults.bindingBytes) }),
+    get: () => ({
+      maxBufferSize,
+      maxStorageBufferBindingSize: Math.min(maxStorageBufferBindingSize, faults.bindingBytes),
+    }),
   });
   const createShaderModule = device.createShaderModule.bind(device);
   device.createShaderModule = (descriptor) => {
@@ -94,6 +97,11 @@ export const gpu = {
     if (!adapter) return null;
     const { limits, features } = adapter;
     const info = { isFallbackAdapter: !faults.isHardware };
-    return { limits, features, info, requestDevice: (descriptor: GPUDeviceDescriptor) => requestDevice(adapter, descriptor) };
+    return {
+      limits,
+      features,
+      info,
+      requestDevice: (descriptor: GPUDeviceDescriptor) => requestDevice(adapter, descriptor),
+    };
   },
 };

@@ -50,7 +50,7 @@ val FromArtifacts(ModelReader& train_model, const val& given, const val& state) 
                       .registry = lowering::RegistryWith(ToCustomOps(given["customOps"])),
                       .seed = ToTrainingOptions(given).seed,
                       .backend = ToBackend(given["backend"]),
- .backend_is_optional = given["backendIsOptional"].isTrue()};
+                      .backend_is_optional = given["backendIsOptional"].isTrue()};
   return Begun([&] { return Session::BeginCreate(std::move(artifacts)); }, std::identity());
 }
 

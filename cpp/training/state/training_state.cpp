@@ -89,8 +89,7 @@ backend::Pending<bool> TrainingState::AllFinite() const {
   for (const Handle& tensor : tensors) values.push_back(builder.Argument("checked", tensor->type(), tensor->shape()));
   builder.Output("flags", SumAll(Build<Op::kClipFactor>(Clipping(), values)[1]));
   backend::Job job;
-  job.Run(
-      {backend->Prepare(builder.Compile({.limits = backend->plan_limits()})), tensors, backend->NewArena()});
+  job.Run({backend->Prepare(builder.Compile({.limits = backend->plan_limits()})), tensors, backend->NewArena()});
   const size_t flags = job.DownloadOutput("flags");
   return {*backend, std::move(job),
           [flags](backend::Outcome& outcome) { return *outcome.Take(flags).data<float>() == 0; }};

@@ -62,7 +62,8 @@ std::shared_ptr<backend::PreparedPlan> Runner::PrepareRowSum(const Shape& table,
 
 Run Runner::Bind(const std::shared_ptr<backend::PreparedPlan>& plan, const Pass& pass) {
   for (const auto& [name, tensor] : pass.feeds) {
-    if (!tensor.has_data() && !pass.has_resident_feeds) Fail(ErrorCode::kInvalidArgument, "The input \"", name, "\" has no data.");
+    if (!tensor.has_data() && !pass.has_resident_feeds)
+      Fail(ErrorCode::kInvalidArgument, "The input \"", name, "\" has no data.");
   }
   backend::Backend& backend = *state_.backend;
   if (!arena_) arena_ = backend.NewArena();

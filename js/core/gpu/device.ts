@@ -41,7 +41,11 @@ export class Device {
       const raw = await adapter.requestDevice({ requiredFeatures, requiredLimits });
       // Older browsers have the flag on the adapter itself.
       const flagged = [adapter, adapter.info] as ({ isFallbackAdapter?: boolean } | undefined)[];
-      return new Device(gpu, raw, flagged.some((each) => each?.isFallbackAdapter));
+      return new Device(
+        gpu,
+        raw,
+        flagged.some((each) => each?.isFallbackAdapter),
+      );
     } catch (error) {
       throw refusal(messageOf(error));
     }

@@ -57,7 +57,9 @@ class Player {
 
   async countDispatches(): Promise<void> {
     await this.#call("create", this.result.setup);
-    console.log(`${this.result.setup.workload}: ${this.result.name} takes ${await this.#call("dispatches")} dispatches a step`);
+    console.log(
+      `${this.result.setup.workload}: ${this.result.name} takes ${await this.#call("dispatches")} dispatches a step`,
+    );
   }
 
   async takeTurn(): Promise<void> {

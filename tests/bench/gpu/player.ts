@@ -10,7 +10,7 @@ declare const bench: Bench;
 /** Those of a step after the first. They are not run, which a software adapter would take minutes over. */
 async function dispatches(): Promise<number> {
   let count = 0;
-  Object.assign(GPUComputePassEncoder.prototype, { dispatchWorkgroups: () => void count++ });
+  Object.assign(GPUComputePassEncoder.prototype, { dispatchWorkgroups: () => (count += 1) });
   await bench.time(1);
   count = 0;
   await bench.time(1);

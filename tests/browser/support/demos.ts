@@ -18,7 +18,11 @@ let server: Server;
 beforeAll(async () => {
   await runTool("vite", ["build", "demos", "--outDir", site, "--logLevel", "error"]);
   server = await serve(site, { headers: ISOLATION_HEADERS });
-  browser = await launchChromium(["--use-fake-device-for-media-stream", "--use-fake-ui-for-media-stream", ...SWIFTSHADER]);
+  browser = await launchChromium([
+    "--use-fake-device-for-media-stream",
+    "--use-fake-ui-for-media-stream",
+    ...SWIFTSHADER,
+  ]);
 }, 300_000);
 
 afterAll(async () => {
