@@ -65,7 +65,7 @@ Plan Compile(Graph& graph, const Goals& goals) {
   // Fusing would hide which node a probed value belongs to.
   if (!goals.probed) FuseEpilogues(program);
   Recompute(program, goals.recompute);
-  if (!goals.probed) FuseElementwise(program);
+  if (!goals.probed) FuseElementwise(program, goals.limits.formula_operands);
   HoistStores(program);
   if (goals.probed) AddProbes(program, signature);
   const int64_t arena_bytes = PlanMemory(program, goals.limits.page_bytes);

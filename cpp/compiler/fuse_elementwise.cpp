@@ -15,7 +15,8 @@ bool SameElements(const View& a, const View& b) {
 // Neighbouring single-step tasks of one shape, on their way to becoming one formula.
 class Chain {
  public:
-  explicit Chain(const Program& program) : program_(program), readers_(program.CountReaders()) {}
+  Chain(const Program& program, int most_operands)
+      : program_(program), most_operands_(most_operands), readers_(program.CountReaders()) {}
 
   // Whether the task can be the next step.
   [[nodiscard]] bool Accepts(const Task& task) const {
@@ -27,6 +28,15 @@ class Chain {
     const auto is_result = [&](const Task* link) { return readers_[link->outputs[0].buffer] > 0; };
     const auto results = static_cast<size_t>(std::count_if(links_.begin(), links_.end(), is_result));
     if (inputs_.size() + links_.size() + results + task.inputs.size() + 2 > Formula::kMaxSize) return false;
+    auto operands = static_cast<int>(inputs_.size() + results + 1);
+    for (const View& input : task.inputs) {
+      if (StepWriting(input) >= 0) {
+        operands -= readers_[input.buffer] == 1 ? 1 : 0;
+      } else if (InputReading(input) == std::ssize(inputs_)) {
+        ++operands;
+      }
+    }
+    if (operands > most_operands_) return false;
     // A step sees only the element of an earlier one that is at its own position.
     return std::all_of(task.inputs.begin(), task.inputs.end(),
                        [&](const View& input) { return StepWriting(input) < 0 || program_.Covers(input); });
@@ -83,6 +93,7 @@ class Chain {
   }
 
   const Program& program_;
+  int most_operands_;
   // By buffer: its readers outside the chain that writes it.
   std::vector<int> readers_;
   std::vector<const Task*> links_;
@@ -91,9 +102,9 @@ class Chain {
 
 }  // namespace
 
-void FuseElementwise(Program& program) {
+void FuseElementwise(Program& program, int most_operands) {
   std::vector<Task> tasks;
-  Chain chain(program);
+  Chain chain(program, most_operands);
   for (Task& task : program.tasks) {
     if (!chain.Accepts(task)) chain.FlushInto(tasks);
     if (task.op == Op::kElementwise) {

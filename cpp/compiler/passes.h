@@ -63,7 +63,7 @@ void FuseEpilogues(Program& program);
 void Recompute(Program& program, bool activations);
 
 // Merges neighbouring elementwise tasks of one shape, so that their intermediate values never reach memory.
-void FuseElementwise(Program& program);
+void FuseElementwise(Program& program, int most_operands);
 
 // Moves each store of a computed value as early as is safe, so that an update holds one parameter's new values at a
 // time. Where it can, the formula or the scatter that computes the value writes it there itself.

@@ -116,6 +116,8 @@ struct PlanLimits {
   std::vector<Op> decomposed{};
   // Its arena is in pages of this size, and a buffer that fits in one must not lie across two.
   int64_t page_bytes = INT64_MAX;
+  // The most inputs and outputs of a formula, together. At least four.
+  int formula_operands = Formula::kMaxSize;
 };
 
 struct Plan {

@@ -49,7 +49,7 @@ class GpuBackend final : public backend::Backend {
 
   [[nodiscard]] bool runs_custom_operators() const override { return false; }
   [[nodiscard]] PlanLimits plan_limits() const override {
-    PlanLimits limits{.page_bytes = resources_.heap->page_bytes()};
+    PlanLimits limits{.page_bytes = resources_.heap->page_bytes(), .formula_operands = kPagesPerDispatch};
     for (const PrimitiveTraits& traits : kPrimitives) {
       if (IsLacked(traits.op)) limits.decomposed.push_back(traits.op);
     }

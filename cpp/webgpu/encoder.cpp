@@ -24,11 +24,7 @@ void Encoder::Dispatch(const Launch& launch, std::span<const Place> buffers, con
     const uint32_t page = buffers[operand.buffer].page;
     const std::span bound = std::span(command.pages).first(command.page_count);
     const auto position = static_cast<size_t>(std::ranges::find(bound, page) - bound.begin());
-    if (position == kPagesPerDispatch) {
-      Fail(ErrorCode::kOutOfMemory,
-           "The results of one operation lie in more buffers than WebGPU can bind. Use a smaller batch, or the backend "
-           "\"cpu\".");
-    }
+    if (position == kPagesPerDispatch) Fail(ErrorCode::kRuntime, "A shader has more pages than it can bind.");
     if (position == bound.size()) command.pages[command.page_count++] = page;
     page_of_operand += static_cast<char>(position);
   }
@@ -98,7 +94,6 @@ std::vector<size_t> OperandsToGather(const Launch& launch, std::span<const Place
   while (pages.size() >= kPagesPerDispatch) {
     const auto least = std::ranges::min_element(
         pages, {}, [](const auto& entry) { return std::pair(entry.second.is_written, entry.second.bytes); });
-    if (least->second.is_written) break;
     gathered.insert(gathered.end(), least->second.operands.begin(), least->second.operands.end());
     pages.erase(least);
   }

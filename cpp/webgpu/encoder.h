@@ -14,7 +14,8 @@ struct Place {
   int64_t offset = 0;
 };
 
-// The operands that must first be copied to one further page, if a dispatch cannot bind all the launch's.
+// The operands that must first be copied to one further page, if a dispatch cannot bind all the launch's. They
+// are only read, since no launch with so many operands writes more than five.
 std::vector<size_t> OperandsToGather(const Launch& launch, std::span<const Place> buffers);
 
 // Turns launches, and the places that their buffers have on this run, into a device's commands.

@@ -41,7 +41,8 @@ int64_t Heap::page_bytes() const { return device_->page_limit() / kAlignment * k
 void Heap::RequireFits(int64_t bytes, const char* what) const {
   if (bytes <= page_bytes()) return;
   Fail(ErrorCode::kOutOfMemory, "This GPU binds at most ", page_bytes(), " bytes at once, too few for ", what, " of ",
-       bytes, ". Use a smaller batch or model, or the backend \"cpu\".");
+       bytes,
+       ". Unless that is a weight, use a smaller batch or shorter inputs. The backend \"cpu\" has no such limit.");
 }
 
 int64_t Heap::Padded(int64_t bytes, const char* what) const {

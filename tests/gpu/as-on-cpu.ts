@@ -15,6 +15,8 @@ export interface Case {
   feeds: Tensors;
   initializers?: Tensors;
   opset?: number;
+  /** It also runs on small pages in the quick tests. */
+  isAlwaysSplit?: boolean;
 }
 
 /** Floats are compared one by one, or for sums against the largest. "exact" leaves no room. */
@@ -117,13 +119,10 @@ function onSmallPages(adapter: Adapter): Adapter {
 }
 
 const inChromium: Adapter = (job) => page.evaluate(compute, job);
-const ADAPTERS: Record<string, Adapter> = {
-  "in Node": compute,
-  "in Chromium": inChromium,
-  ...(import.meta.env.MODE === "full" && {
-    "in Node, on small pages": onSmallPages(compute),
-    "in Chromium, on small pages": onSmallPages(inChromium),
-  }),
+const USUAL = { "in Node": compute, "in Chromium": inChromium };
+const SPLIT = {
+  "in Node, on small pages": onSmallPages(compute),
+  "in Chromium, on small pages": onSmallPages(inChromium),
 };
 
 function expectAlike(actual: Results, expected: Results, kind: Kind, where: string): void {
@@ -161,7 +160,8 @@ export async function expectAsOnCpu(given: Case, kind: Kind = "gradients"): Prom
   const trainable = Object.keys(initializers).filter((name) => name.endsWith(".weight"));
   const job = { model, feeds, trainable, backward: kind === "gradients", bindingBytes: Infinity };
   const expected = (await compute({ ...job, backend: "cpu" }))!;
-  for (const [where, adapter] of Object.entries(ADAPTERS)) {
+  const adapters = given.isAlwaysSplit || import.meta.env.MODE === "full" ? { ...USUAL, ...SPLIT } : USUAL;
+  for (const [where, adapter] of Object.entries(adapters)) {
     expectAlike((await adapter({ ...job, backend: "webgpu" }))!, expected, kind, where);
   }
   return expected;

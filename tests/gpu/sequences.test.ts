@@ -133,6 +133,33 @@ describe("recurrent layers", () => {
     expect(hasShaderWith("set_dsums")).toBe(true);
   });
 
+  test("operands on more pages than a shader can bind are copied together", async () => {
+    // The gates fill a page of 1 KiB, and so does each of these with its filler.
+    const small = { r: [1, 8, 2], hidden: [1, 1, 2], cell: [1, 1, 2] };
+    const initializers = Object.fromEntries(
+      Object.entries(small).flatMap(([name, dims]) => [
+        [`${name}.filler.weight`, random(7, 32)],
+        [`${name}.weight`, random(...dims)],
+      ]),
+    );
+    const inputs = ["x", "w", "r.weight", "", "lengths", "hidden.weight", "cell.weight"];
+    const nodes = [
+      node("LSTM", inputs, ["y", "", "last cell"], { hidden_size: 2 }),
+      node(
+        "Sum",
+        Object.keys(small).map((name) => `${name}.filler.weight`),
+        "fillers",
+      ),
+    ];
+    await expectAsOnCpu({
+      nodes,
+      feeds: { lengths: int64s([30]), x: random(32, 1, 7), w: random(1, 8, 7) },
+      initializers,
+      isAlwaysSplit: true,
+    });
+    expect([...shaders].some((source) => source.includes("set_y(i, x(i));") && source.includes("load1("))).toBe(true);
+  });
+
   test("a long sequence goes on from one submit to the next", async () => {
     const before = calls.finish ?? 0;
     await expectAsOnCpu(layer(CELLS[3]!, 4200, [4200], 2));

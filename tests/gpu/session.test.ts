@@ -1,5 +1,6 @@
 // What a session on the GPU promises beyond right numbers.
 import { CheckpointState, configure, type CustomOp, shutdown, TrainingSession } from "ontrain";
+import * as nn from "ontrain/nn";
 import { expect, onTestFinished, test } from "vitest";
 
 import { bitsOf, CNN, cnnData, expectFailure, fitUntil, MLP, mlpData, open, temporary } from "../node/api/support.js";
@@ -138,32 +139,6 @@ test("activations may fill several bindings, but one tensor that is larger is re
   expectClose(await session.getGradient("w.weight"), await reference.getGradient("w.weight"));
 });
 
-test("a formula may read more buffers than a shader can bind", async () => {
-  // Each pair of weights fills a page, and the sum takes the second of every pair.
-  const pairs = Array.from({ length: 9 }, (_, i) => [`${i}.a.weight`, `${i}.b.weight`] as const);
-  const initializers = Object.fromEntries(
-    pairs.flat().map((name, i) => [name, randomFloats([i % 2 ? 1 : 15, 64], i + 1)]),
-  );
-  const model = buildModel({
-    inputs: { x: [1, 64] },
-    outputs: { y: [1, 64], ...Object.fromEntries(pairs.map(([name]) => [`-${name}`, [15, 64]])) },
-    initializers,
-    nodes: [
-      node("Sum", ["x", ...pairs.map(([, name]) => name)], "y"),
-      ...pairs.map(([name]) => node("Neg", [name], `-${name}`)),
-    ],
-  });
-  async function run() {
-    const session = await open({ model, loss: undefined, trainable: pairs.flat() });
-    const predict = () => session.predict({ x: randomFloats([1, 64]) }, { outputs: ["y"] });
-    return { ...(await predict()), dispatches: (await callsOf(predict)).dispatchWorkgroups };
-  }
-  const expected = await run();
-  onTestFinished(() => void (faults.bindingBytes = Infinity));
-  faults.bindingBytes = 16 * 64 * 4;
-  expect(await run()).toEqual({ ...expected, dispatches: expect.toSatisfy((count) => count > expected.dispatches!) });
-});
-
 test("a model whose tensors lie on many small pages trains to the same bits", async () => {
   const layers = Array.from({ length: 12 }, (_, i) => i);
   const model = buildModel({
@@ -208,7 +183,8 @@ test("a custom operator is refused by name", () =>
 test("auto takes hardware for a large model that it can run, and always says why", async () => {
   const choiceOf = async (options: object) => {
     const session = await open({ ...options, backend: "auto" });
-    await session.setTrainable(["fc.bias"]).catch(() => undefined);
+    // The reason outlasts a change of what trains, which a shared state does not allow.
+    if (!("checkpointState" in options)) await session.setTrainable([session.parameters.at(-1)!.name]);
     return `${session.backend}: ${session.description.backendReason}`;
   };
   expect(await choiceOf(layerOf(1000))).toMatch(/^cpu: .*software/);
@@ -220,12 +196,15 @@ test("auto takes hardware for a large model that it can run, and always says why
   faults.isHardware = true;
   await shutdown();
   expect(await choiceOf(layerOf(1000))).toMatch(/^webgpu: .*large enough/);
+  const constant = nn.sequential([1000], [nn.dense({ units: 1000, trainable: false }), nn.dense({ units: 3 })]);
+  expect(await choiceOf({ model: constant })).toMatch(/^webgpu/);
   expect(await choiceOf(layerOf(10))).toMatch(/^cpu: .*10010 weights, too few/);
   expect(await choiceOf(layerOf(1000, true))).toMatch(/^cpu: .*com.example::Same/);
   const { checkpointState } = await open({ ...layerOf(1000), backend: "cpu" });
   expect(await choiceOf({ ...layerOf(1000), checkpointState })).toMatch(/^cpu: .*in use/);
   faults.bindingBytes = 1 << 20;
   expect(await choiceOf(layerOf(1000))).toMatch(/^cpu: .*"fc.weight"/);
+  expect(await choiceOf({ model: constant })).toMatch(/^cpu: .*kernel/);
 });
 
 test("generate keeps its cache on the device", async () => {

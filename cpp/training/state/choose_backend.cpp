@@ -6,7 +6,7 @@
 namespace ontrain::training {
 namespace {
 
-// With fewer, a step on the CPU takes about as long as the trip to a GPU and back.
+// A rule of thumb: with fewer, a step on the CPU often takes only milliseconds, of which a GPU can save little.
 constexpr int64_t kLeastWeights = 1'000'000;
 
 // Empty if it can.
@@ -20,10 +20,14 @@ std::string WhyCannotRun(const backend::Backend& backend, const TrainingSpec& sp
 std::string WhyDoesNotSuit(const backend::Backend& backend, const TrainingSpec& spec) {
   const int64_t page_bytes = backend.plan_limits().page_bytes;
   int64_t count = 0;
-  for (const auto& [name, weight] : spec.weights) {
-    count += ElementCount(weight.dims);
-    if (!weight.quantized && ElementCount(weight.dims) * int64_t{sizeof(float)} > page_bytes)
-      return Text("The GPU binds at most ", page_bytes, " bytes at once, too few for \"", name, "\" in float32.");
+  for (const TensorInfo& tensor : spec.description.tensors) {
+    count += ElementCount(tensor.dims);
+    // Halves may yet be unfrozen.
+    const int64_t bytes =
+        ElementCount(tensor.dims) * (tensor.role == TensorRole::kQuantized ? 1 : int64_t{sizeof(float)});
+    if (bytes > page_bytes)
+      return Text("The GPU binds at most ", page_bytes, " bytes at once, and \"", tensor.name, "\" may take ", bytes,
+                  ".");
   }
   if (count < kLeastWeights) return Text("The model has ", count, " weights, too few to gain from a GPU.");
   return "";
