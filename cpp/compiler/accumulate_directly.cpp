@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <utility>
 
 #include "compiler/passes.h"
 
@@ -32,6 +33,22 @@ bool CanAccumulate(Op op, const View& target) {
   return false;
 }
 
+// A GPU runs neighbouring stores in one dispatch, and the gradient of a bias or a norm costs little to keep until then.
+void PutSmallStoresLast(Program& program) {
+  constexpr int64_t kMostElements = 8192;
+  std::vector<int> writes(program.buffers.size());
+  for (const Program::Task& task : program.tasks) {
+    if (task.write != Write::kOverwrite) ++writes[task.outputs[0].buffer];
+  }
+  std::vector<Program::Task> last;
+  for (Program::Task& task : std::exchange(program.tasks, {})) {
+    const bool waits = task.op == Op::kStore && writes[task.outputs[0].buffer] == 1 &&
+                       program.buffers[task.inputs[0].buffer].elements <= kMostElements;
+    (waits ? last : program.tasks).push_back(std::move(task));
+  }
+  for (Program::Task& task : last) program.tasks.push_back(std::move(task));
+}
+
 }  // namespace
 
 void AccumulateDirectly(Program& program) {
@@ -51,6 +68,7 @@ void AccumulateDirectly(Program& program) {
     store.dropped = true;
   }
   program.Sweep();
+  PutSmallStoresLast(program);
 }
 
 }  // namespace ontrain

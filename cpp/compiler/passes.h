@@ -49,7 +49,8 @@ Program Schedule(Graph& graph, const Roots& roots);
 // Replaces each task of these fused primitives by the tasks of its decomposition.
 void DecomposeFused(Program& program, std::span<const Op> ops, Evaluator evaluator);
 
-// Lets the kernels that compute a parameter's gradient add straight into its accumulator.
+// Lets the kernels that compute a parameter's gradient add straight into its accumulator. The small gradients that
+// cannot are added together, at the end.
 void AccumulateDirectly(Program& program);
 
 // Lets lookups and products read halves as they are, and widens the others just before their first reader.

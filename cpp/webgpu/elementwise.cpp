@@ -88,7 +88,7 @@ void Emit<Op::kElementwise>(const Instruction& instruction, Kernel& kernel) {
 
 template <>
 void Emit<Op::kStore>(const Instruction& instruction, Kernel& kernel) {
-  EmitCopy(kernel, instruction.inputs[0], instruction.outputs[0], "u.adds != 0");
+  EmitCopy(kernel, instruction.inputs[0], instruction.outputs[0], "u.adds != 0", /*shares_dispatch=*/true);
 }
 
 template <>

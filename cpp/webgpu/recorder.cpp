@@ -11,6 +11,10 @@ namespace {
 
 using backend::Job;
 
+bool IsFirstTerm(const Instruction& instruction) {
+  return instruction.op == Op::kStore && instruction.write == Write::kAddUnlessReset && !instruction.has_no_results();
+}
+
 // Encodes a job's commands, one by one.
 class Recorder {
  public:
@@ -45,6 +49,9 @@ class Recorder {
       const Instruction& instruction = plan.instructions[i];
       Encoder::Options options{.adds = instruction.Adds(run.options.reset_accumulators),
                                .is_timed = submission_.job.IsTimed(command_)};
+      // Each is the first write to its accumulator, so neither depends on the other.
+      options.is_independent = !options.is_timed && i > plan.backward_begin && IsFirstTerm(instruction) &&
+                               IsFirstTerm(plan.instructions[i - 1]);
       double flops = 0;
       for (const Launch& launch : executable.LaunchesOf(i)) {
         if (launch.checks) submission_.checks.push_back({command_, &plan, &instruction});

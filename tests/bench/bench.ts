@@ -60,7 +60,7 @@ const USAGE = `Usage: npm run bench -- [WORKLOAD...] [OPTION...]
   --profile        print where a step's time goes
   --threads N      default 2
   --rounds N       default 5, and twice as many for the small workloads
-  --patience S     the seconds that a peer gets for its first step; default 10
+  --patience S     the seconds that a peer gets for its first step; default 10, and 120 on a GPU
   --no-build       use dist/ as it is
   --prepare        only build, and make the models`;
 
@@ -93,7 +93,7 @@ function readOptions() {
     backend: { type: "string", default: "cpu" },
     threads: number("2"),
     rounds: number("5"),
-    patience: number("10"),
+    patience: { type: "string" },
   } as const;
   try {
     const { values, positionals } = parseArgs({
@@ -119,7 +119,7 @@ function readOptions() {
     const counts = {
       threads: Number(values.threads),
       rounds: Number(values.rounds),
-      patience: Number(values.patience),
+      patience: Number(values.patience ?? (values.backend === "cpu" ? 10 : 120)),
     };
     if (!Object.values(counts).every((count) => count >= 1)) throw new Error("Numbers must be 1 or more");
     // npm runs scripts in the package's folder, and says where it was called.
@@ -240,7 +240,8 @@ export async function runBenchmark(): Promise<void> {
   } finally {
     const summary = new Map([...contests].map(([workload, results]) => [workload, figuresOf(workload, results)]));
     if (!onGpu) console.log(summaryTable(`${threads} threads`, summary));
-    if (against || chosen.includes("groups") || chosen.includes("search")) console.log(`\n${pairedTable(contests)}`);
+    if (against || (!onGpu && (chosen.includes("groups") || chosen.includes("search"))))
+      console.log(`\n${pairedTable(contests)}`);
     await browser.close();
     await server.close();
   }

@@ -58,6 +58,7 @@ export async function gpuProgram(): Promise<string> {
     splitting: true,
     format: "esm",
     platform: "node",
+    target: "node20",
     mainFields: ["module", "main"],
     external: ["ontrain", "webgpu", "onnxruntime-*"],
     banner: { js: 'const require = (await import("node:module")).createRequire(import.meta.url);' },

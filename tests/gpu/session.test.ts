@@ -51,6 +51,17 @@ test("the update of hundreds of parameters, with clipping, is the CPU's and take
   expectClose(await session.toBuffer(), await reference.toBuffer(), { relative: 1e-6 });
 });
 
+test("the gradients of many biases are stored by one dispatch", async () => {
+  async function dispatchesWith(depth: number) {
+    const layers = Array.from({ length: depth }, () => nn.dense({ units: 4, activation: "relu" }));
+    const session = await open({ model: nn.sequential([4], layers), loss: "mse" });
+    const step = () => session.step({ input: randomFloats([2, 4]), labels: randomFloats([2, 4]) });
+    return (await callsOf(step)).dispatchWorkgroups!;
+  }
+  // Three products, the activation's gradient and the bias's sum.
+  expect((await dispatchesWith(12)) - (await dispatchesWith(2))).toBe(10 * 5);
+});
+
 test("gradients whose squares overflow are clipped as on the CPU", async () => {
   const optimizer = { type: "sgd", learningRate: 1, maxGradNorm: 1 } as const;
   const weights = [];

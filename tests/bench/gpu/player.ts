@@ -2,10 +2,7 @@
 import { readFile } from "node:fs/promises";
 import { join } from "node:path";
 import { create, globals } from "webgpu";
-import "../page/main.js";
-import type { Bench } from "../page/main.js";
-
-declare const bench: Bench;
+import { bench } from "../page/main.js";
 
 /** Those of a step after the first. They are not run, which a software adapter would take minutes over. */
 async function dispatches(): Promise<number> {

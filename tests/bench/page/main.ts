@@ -14,7 +14,7 @@ const LIBRARIES: Record<Setup["library"], () => Promise<Create>> = {
 
 let contestant: Contestant;
 
-const bench = {
+export const bench = {
   async create(setup: Setup): Promise<void> {
     // Enough batches that a small model does not learn them by heart, which would leave it no gradient.
     const length = workloadOf(setup.workload).small && !setup.scale ? 128 : 4;

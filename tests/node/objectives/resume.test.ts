@@ -7,7 +7,9 @@ import { bitsOf, expectFailure, mlpData, open, temporary } from "../api/support.
 import { fixturePath, floats, int64s, randomFloats } from "../support/index.js";
 import { BERT, T5, tokens } from "./support.js";
 
-configure({ worker: true });
+// In Node, a GPU cannot be sent to a worker.
+const worker = process.env.ONTRAIN_TEST_BACKEND !== "webgpu";
+if (worker) configure({ worker });
 afterAll(shutdown);
 
 const ROWS = 10;
@@ -68,7 +70,7 @@ test.each<[string, Partial<SessionOptions>, NestedFeeds]>([
   const before = await bitsOf(unbroken);
   const history = await unbroken.fit(data, run);
   expect(await bitsOf(unbroken)).not.toBe(before);
-  expect((await runtimeInfo()).worker).toBe(true);
+  expect((await runtimeInfo()).worker).toBe(worker);
 
   const checkpoint = temporary();
   await (await open(options)).fit(data, { ...run, checkpoint, onStep: ({ step, stop }) => step === 4 && stop() });
