@@ -114,10 +114,6 @@ backend::Pending<Generation::Advance> Decoding::BeginEncoding() {
   });
 }
 
-bool Decoding::has_free_slots() const {
-  return rounds_ && cache_.length() > 0 && cache_.free_slots() != FreeSlots::kNone;
-}
-
 // Enough, and a number that the model has no axis of.
 int64_t Decoding::OpenSlots() const {
   constexpr int64_t kUnusual = 37;
@@ -128,7 +124,8 @@ int64_t Decoding::OpenSlots() const {
 
 KeyValueCache::Use Decoding::UseOfCache() const {
   const int64_t length = std::ssize(tokens_);
-  if (!has_free_slots()) return {cache_.is_windowed() ? length : cache_.length(), length};
+  const bool has_free_slots = rounds_ && cache_.length() > 0 && cache_.free_slots() != FreeSlots::kNone;
+  if (!has_free_slots) return {cache_.is_windowed() ? length : cache_.length(), length};
   if (cache_.free_slots() == FreeSlots::kOpen) return {OpenSlots(), length, true};
   // Attention sees the new position beside a padded cache's slots, and inside a filled one's.
   return {cache_.free_slots() == FreeSlots::kPadding ? RoundLength(length + 1) - 1 : RoundLength(length), length, true};
@@ -169,20 +166,20 @@ Pass Decoding::MakePass(const KeyValueCache::Use& use) {
   for (NamedTensor& input : cache_.PastInputs(use)) feeds.push_back(std::move(input));
 
   Pass pass{.feeds = spec.InputsIn(feeds, spec.inference),
-            .key = PlanKey(has_free_slots() ? "generate with free slots" : "generate").Add(Wanted()),
+            .key = PlanKey(use.is_in_place ? "generate with free slots" : "generate").Add(Wanted()),
             .overlay = overlay_ ? &*overlay_ : nullptr,
             .has_resident_feeds = past > 0};
   pass.feeds.insert(pass.feeds.end(), encoded_.begin(), encoded_.end());
   // A plan for just this length would only push out those that are used again.
-  pass.cached = past == 0 || has_free_slots();
+  pass.cached = past == 0 || use.is_in_place;
   pass.arguments = {{kPredicting, Tensor::FromInts({1}, {fresh - 1})}, {kPast, Tensor::FromInts({}, {past})}};
   return pass;
 }
 
 std::shared_ptr<const CompiledPass> Decoding::Prepare(const Pass& pass, const KeyValueCache::Use& use) {
   return runner_.Prepare(pass, [&](Draft& draft, CompiledPass&) {
-    if (has_free_slots() && cache_.free_slots() == FreeSlots::kFilled) draft.AssumeRoomInCache();
-    if (has_free_slots() && cache_.free_slots() == FreeSlots::kOpen)
+    if (use.is_in_place && cache_.free_slots() == FreeSlots::kFilled) draft.AssumeRoomInCache();
+    if (use.is_in_place && cache_.free_slots() == FreeSlots::kOpen)
       OpenLength(draft.Assumed(kPast, Tensor::FromInts({}, {use.slots})));
     const std::vector<Value> values = draft.Apply(draft.Inputs(), Wanted());
     const Value logits = values[0];

@@ -29,8 +29,6 @@ class Decoding final : public Generation {
   // What the next run needs of the model: the logits, and then the cache's values.
   [[nodiscard]] Names Wanted() const;
   backend::Pending<Advance> BeginEncoding();
-  // Whether the next run is given a cache with free slots.
-  [[nodiscard]] bool has_free_slots() const;
   [[nodiscard]] int64_t OpenSlots() const;
   [[nodiscard]] KeyValueCache::Use UseOfCache() const;
   Pass MakePass(const KeyValueCache::Use& use);
