@@ -47,6 +47,9 @@ KeyValueCache::KeyValueCache(const ModelInputs& inputs, const onnx::Graph& graph
   const auto lacks_output = [&](const Entry& entry) { return !Contains(outputs, entry.past->present); };
   const auto is_of_encoder = [](const Entry& entry) { return entry.past->IsPastOfEncoder(); };
   if (std::ranges::any_of(entries_, lacks_output) || std::ranges::all_of(entries_, is_of_encoder)) entries_.clear();
+  for (int64_t i = 0; i < std::ssize(entries_); ++i) {
+    by_slot_[entries_[i].past->name] = by_slot_[KeptName(*entries_[i].past)] = i;
+  }
   const bool has_mask = inputs.Find(kDecoderTokens) == nullptr && inputs.Find(InputRole::kMask) != nullptr;
   if (HasNode(graph, [](const onnx::Node& node) { return node.op_type == "GroupQueryAttention"; })) {
     free_slots_ = has_mask ? FreeSlots::kFilled : FreeSlots::kNone;
@@ -125,13 +128,12 @@ void KeyValueCache::AddRun(Runner& runner, backend::Job& job, Run run, const Use
   const bool has_past = std::exchange(length_, is_usable() ? use.length : 0) > 0;
   if (has_past && use.slots != slots_) Resize(runner, job, use.slots);
   slots_ = use.is_in_place ? use.slots : length_;
-  ByName<Entry*> by_name;
-  for (Entry& entry : entries_) by_name[entry.past->name] = by_name[KeptName(*entry.past)] = &entry;
+  const auto values_of = [&](const Slot& slot) -> backend::Handle& { return entries_[by_slot_.at(slot.name)].values; };
   ForEachSlot(run, Slot::Role::kFeed, [&](const Slot& slot, backend::Handle& tensor) {
-    if (!tensor && by_name.contains(slot.name)) tensor = by_name[slot.name]->values;
+    if (!tensor && by_slot_.contains(slot.name)) tensor = values_of(slot);
   });
   ForEachSlot(run, Slot::Role::kArgument, [&](const Slot& slot, backend::Handle& tensor) {
-    if (!tensor) tensor = by_name.at(slot.name)->values = runner.state().backend->Allocate(slot.type, slot.shape);
+    if (!tensor) tensor = values_of(slot) = runner.state().backend->Allocate(slot.type, slot.shape);
   });
   job.Run(std::move(run));
 }

@@ -69,6 +69,8 @@ class KeyValueCache {
   void Resize(Runner& runner, backend::Job& job, int64_t slots);
 
   std::vector<Entry> entries_;
+  // The index of each, by the names of the slots that read it and that store it.
+  ByName<int64_t> by_slot_;
   int64_t length_ = 0;
   int64_t slots_ = 0;
   FreeSlots free_slots_ = FreeSlots::kNone;
