@@ -12,9 +12,8 @@
 namespace ontrain::training {
 namespace {
 
-Names ChangingTensors(const TrainingSpec& spec) {
+Names ChangingTensors(const TrainingSpec& spec, const onnx::GraphIndex& index) {
   using enum NormalizationPolicy::Layers;
-  const onnx::GraphIndex index(spec.training.model->graph);
   // A layer trains if its scale does or, where it has none, its bias.
   std::map<const onnx::Node*, bool> trains;
   for (const size_t input : {2, 1}) {
@@ -37,9 +36,8 @@ Names ChangingTensors(const TrainingSpec& spec) {
   return names;
 }
 
-bool IsVariance(const TrainingSpec& spec, const std::string& name) {
+bool IsVariance(const TrainingSpec& spec, const onnx::GraphIndex& index, const std::string& name) {
   if (!spec.weights.at(name).statistic) return false;
-  const onnx::GraphIndex index(spec.training.model->graph);
   return std::ranges::any_of(lowering::ConsumersOf(name, index),
                              [](const onnx::Reader& layer) { return layer.input == 4; });
 }
@@ -47,14 +45,16 @@ bool IsVariance(const TrainingSpec& spec, const std::string& name) {
 }  // namespace
 
 backend::Pending<Feeds> GetWeights(const TrainingSpec& spec, const TrainingState& state) {
-  return state.DownloadWeights(ChangingTensors(spec), /*averaged=*/false).Then([](Feeds weights) {
+  const onnx::GraphIndex index(spec.training.model->graph);
+  return state.DownloadWeights(ChangingTensors(spec, index), /*averaged=*/false).Then([](Feeds weights) {
     for (NamedTensor& weight : weights) weight.tensor = Owned(std::move(weight.tensor));
     return weights;
   });
 }
 
 void SetWeights(const TrainingSpec& spec, TrainingState& state, const Feeds& weights) {
-  const Names known = ChangingTensors(spec);
+  const onnx::GraphIndex index(spec.training.model->graph);
+  const Names known = ChangingTensors(spec, index);
   for (const auto& [name, value] : weights) {
     if (!Contains(known, name)) {
       Fail(ErrorCode::kInvalidArgument, "\"", name, "\" is not one of the weights that this session trains.",
@@ -65,7 +65,7 @@ void SetWeights(const TrainingSpec& spec, TrainingState& state, const Feeds& wei
       Fail(ErrorCode::kInvalidArgument, "The new value of \"", name, "\" is not finite, so no weight was set.");
     }
     if (std::ranges::any_of(value.values<float>(), [](float element) { return element < 0; }) &&
-        IsVariance(spec, name)) {
+        IsVariance(spec, index, name)) {
       Fail(ErrorCode::kInvalidArgument, "The new value of the variance \"", name,
            "\" is negative, so no weight was set. ",
            "Momentum or noise can do that: take a plain mean of BatchNorm's statistics, or freeze them.");
