@@ -151,6 +151,9 @@ ModelLosses::ModelLosses(std::vector<Loss> losses) : losses_(std::move(losses)) 
   for (const Loss& loss : losses_) {
     add_new(parts_, loss.Parts());
     add_new(targets_, loss.TargetNames());
+    if (classification_ == nullptr && loss.rule->has_accuracy()) classification_ = &loss;
+    if (regression_ == nullptr && loss.rule->Has(kValues)) regression_ = &loss;
+    if (seq2seq_ == nullptr && loss.rule->Has(kDecodedTokens)) seq2seq_ = &loss;
   }
 }
 
@@ -160,25 +163,9 @@ std::string ModelLosses::Describe() const {
   return text;
 }
 
-const Loss* ModelLosses::Classification() const {
-  const auto found = std::ranges::find_if(losses_, [](const Loss& loss) { return loss.rule->has_accuracy(); });
-  return found != losses_.end() ? &*found : nullptr;
-}
-
-const Loss* ModelLosses::Regression() const {
-  const auto found = std::ranges::find_if(losses_, [](const Loss& loss) { return loss.rule->targets == kValues; });
-  return found != losses_.end() ? &*found : nullptr;
-}
-
-const Loss* ModelLosses::Seq2seq() const {
-  const auto found = std::ranges::find_if(losses_, [](const Loss& loss) { return loss.rule->Has(kDecodedTokens); });
-  return found != losses_.end() ? &*found : nullptr;
-}
-
 void ModelLosses::RequireMetrics(const Names& metrics) const {
-  const Loss* classification = Classification();
   const auto classifies = [&](auto... kinds) {
-    return classification != nullptr && classification->rule->Has(kinds...);
+    return classification_ != nullptr && classification_->rule->Has(kinds...);
   };
   for (const std::string& metric : metrics) {
     const auto require = [&](bool holds, const char* losses) {
@@ -188,9 +175,9 @@ void ModelLosses::RequireMetrics(const Names& metrics) const {
       Fail(ErrorCode::kInvalidArgument, "The metric \"", metric, "\" needs the loss ", losses, ", but the session has ",
            own, losses_.size() > 1 ? ". Only the first that classifies counts." : ".");
     };
-    if (metric == "accuracy" && classification != nullptr) continue;
+    if (metric == "accuracy" && classification_ != nullptr) continue;
     const WantedObservations wanted = ObservationsFor({metric});
-    require(!wanted.values || Regression() != nullptr, "mse, l1, huber or cosine");
+    require(!wanted.values || regression_ != nullptr, "mse, l1, huber or cosine");
     require(!wanted.margins || classifies(kPreference), "dpo");
     require(!wanted.logits || classifies(kClasses, kBinary), "crossEntropy or bceWithLogits");
     require(!wanted.log_loss || classifies(kClasses, kNextTokens, kDecodedTokens), "crossEntropy, causalLm or seq2seq");
@@ -213,7 +200,7 @@ Feeds ModelLosses::InputsOf(const std::string& part, const TrainingSpec& spec, c
     }
   }
   if (form.inputs.Find(kDecoderTokens) != nullptr && FindTensor(own, kDecoderTokens) == nullptr) {
-    const Loss* seq2seq = part.empty() ? Seq2seq() : nullptr;
+    const Loss* seq2seq = part.empty() ? seq2seq_ : nullptr;
     const Tensor* labels = seq2seq != nullptr ? FindTensor(own, seq2seq->options.target) : nullptr;
     if (labels != nullptr) own.push_back({kDecoderTokens, DecoderTokens(seq2seq->options, *labels)});
     for (const Loss& loss : losses_) {
@@ -298,7 +285,6 @@ std::vector<LossTerm> ModelLosses::Build(const TrainingSpec& spec, const Objecti
     draft.Output(name, applications[""].Find(applications[""].values, name));
 
   const WantedObservations all = ObservationsFor(request.metrics);
-  const Loss* classification = Classification();
   std::vector<LossTerm> terms;
   for (const Loss& loss : losses_) {
     std::vector<AppliedPart> parts;
@@ -312,16 +298,16 @@ std::vector<LossTerm> ModelLosses::Build(const TrainingSpec& spec, const Objecti
     }
     // A span is two losses, for its start and its end.
     const bool classifies =
-        &loss == classification || (loss.rule->targets == kPositions && loss.rule == classification->rule);
+        &loss == classification_ || (loss.rule->targets == kPositions && loss.rule == classification_->rule);
     WantedObservations own = classifies ? all : WantedObservations();
-    own.values = all.values && &loss == Regression();
+    own.values = all.values && &loss == regression_;
     LossRequest term{parts.empty() ? AppliedPart() : parts[0], loss, loss.OutputIn(*form.model), parts};
     term.scale = LossScale(draft, terms.size());
     term.arguments = {Text(terms.size())};
     term.gradient = request.training;
     term.accuracy = request.accuracy && classifies;
     term.wanted = own;
-    terms.push_back(AddTerm(draft, form, term, Seq2seq()));
+    terms.push_back(AddTerm(draft, form, term, seq2seq_));
   }
   return terms;
 }

@@ -20,15 +20,15 @@ class ModelLosses final : public Objective {
   std::vector<LossTerm> Build(const TrainingSpec& spec, const ObjectiveRequest& request, Draft& draft) const override;
 
  private:
-  // The first loss that has an accuracy, the first with values, and the first seq2seq. Each may be null.
-  [[nodiscard]] const Loss* Classification() const;
-  [[nodiscard]] const Loss* Regression() const;
-  [[nodiscard]] const Loss* Seq2seq() const;
   // The model's inputs for one part of the feeds, under their names in the pass.
   [[nodiscard]] Feeds InputsOf(const std::string& part, const TrainingSpec& spec,
                                const ObjectiveRequest& request) const;
 
   std::vector<Loss> losses_;
+  // The first of them that has an accuracy, the first with values, and the first seq2seq. Each may be null.
+  const Loss* classification_ = nullptr;
+  const Loss* regression_ = nullptr;
+  const Loss* seq2seq_ = nullptr;
   // Those of all the losses, each once.
   Names parts_;
   Names targets_;
