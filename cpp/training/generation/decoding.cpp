@@ -156,7 +156,7 @@ Pass Decoding::MakePass(const KeyValueCache::Use& use) {
   Shape positions(static_cast<size_t>(fresh));
   std::iota(positions.begin(), positions.end(), past);
   for (const ModelInputs::Input& input : inputs.all()) {
-    if (has_encoder() && !input.IsOfTheCache() && !input.name.starts_with(kOfDecoder)) continue;
+    if (has_encoder() && !input.IsOfDecoder()) continue;
     if (input.role == InputRole::kMask) feeds.push_back({input.name, Mask(width, start, length)});
     if (past == 0) continue;
     if (input.role == InputRole::kPositions) feeds.push_back({input.name, Tensor::FromInts({1, fresh}, positions)});

@@ -230,7 +230,7 @@ Feeds ModelInputs::Complete(const Feeds& feeds, const Names& not_inputs) const {
   Feeds complete;
   for (size_t i = 0; i < inputs_.size(); ++i) {
     const Input& input = inputs_[i];
-    const bool is_of_decoder = has_decoder && (input.IsOfTheCache() || input.name.starts_with(kOfDecoder));
+    const bool is_of_decoder = has_decoder && input.IsOfDecoder();
     const std::optional<Sequences>& sequences = is_of_decoder ? of_decoder : of_lead;
     std::optional<Tensor>& feed = bound[i];
     if (sequences && feed && !is_of_decoder && lead->name == "input_ids") CheckFollowsTokens(input, *feed, *sequences);

@@ -36,6 +36,8 @@ class ModelInputs {
       return role == Role::kPast || role == Role::kCacheSwitch || role == Role::kLogitsToKeep ||
              role == Role::kCachePositions;
     }
+    // In an encoder-decoder, whether the decoder alone reads it.
+    [[nodiscard]] bool IsOfDecoder() const { return IsOfTheCache() || name.starts_with(kOfDecoder); }
     // It holds the keys or values of the encoder's output, which stay the same from token to token.
     [[nodiscard]] bool IsPastOfEncoder() const {
       return role == Role::kPast && name.find(".encoder.") != std::string::npos;

@@ -93,7 +93,7 @@ Names FindEncodedValues(const TrainingSpec& spec) {
   const onnx::GraphIndex index(graph);
   Names of_decoder;
   for (const ModelInputs::Input& input : spec.inference.inputs.all()) {
-    if (input.IsOfTheCache() || input.name.starts_with(kOfDecoder)) of_decoder.push_back(input.name);
+    if (input.IsOfDecoder()) of_decoder.push_back(input.name);
   }
   Names weights;
   for (const auto& [name, weight] : spec.weights) weights.push_back(name);
