@@ -22,8 +22,7 @@ bool HasTable(const onnx::Model& model, const ByName<WeightSpec>& weights) {
     std::vector<onnx::Reader> readers = index.Readers(weight.first);
     std::erase_if(readers, [](const auto& reader) { return lowering::RoleOf(reader) == lowering::Role::kShapeOnly; });
     return !readers.empty() && std::ranges::all_of(readers, [](const onnx::Reader& reader) {
-      const onnx::Attribute* axis = reader.node->FindAttribute("axis");
-      return reader.node->op_type == "Gather" && (axis == nullptr || axis->i == 0);
+      return reader.node->op_type == "Gather" && IntAttribute(*reader.node, "axis", 0) == 0;
     });
   });
 }

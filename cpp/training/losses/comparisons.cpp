@@ -3,6 +3,7 @@
 
 #include "base/error.h"
 #include "graph/ops.h"
+#include "training/losses/logits.h"
 #include "training/losses/losses.h"
 
 namespace ontrain::training {
@@ -50,7 +51,7 @@ LossGraph AddInBatchNegatives(Draft& draft, const LossRequest& request) {
   const int64_t examples = scores.dim(0);
   const Value own = Arange(draft.graph(), examples);
   LossGraph term = TermOfExamples(examples);
-  if (examples > 0) ObserveRanking(request, Equal(Squeeze(TopPositions(scores, 1, 1, true), 1), own), term);
+  if (examples > 0) ObserveRanking(request, Equal(BestClasses(scores), own), term);
   term.sum = SumAll(CrossEntropy(scores, own, BroadcastTo(request.scale, {examples})).loss);
   if (request.gradient) draft.Seed(term.sum, draft.graph().Float(1));
   return term;

@@ -13,8 +13,6 @@ namespace {
 
 void AddTo(Value& total, Value part) { total = total ? total + part : part; }
 
-Value BestClasses(Value rows) { return Squeeze(TopPositions(rows, 1, 1, true), 1); }
-
 // Zero where the weight is, even if the logarithm is -infinity.
 Value WeightedSum(Value weights, Value logarithms) {
   const Value zero = weights.graph().Float(0);

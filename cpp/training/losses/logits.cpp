@@ -108,4 +108,6 @@ Shape LeadingShape(Value x) { return {x.shape().begin(), x.shape().end() - 1}; }
 
 Value AsMatrix(Value x) { return Reshape(x, {Product(x.shape(), 0, x.rank() - 1), x.dim(-1)}); }
 
+Value BestClasses(Value rows) { return Squeeze(TopPositions(rows, 1, 1, true), 1); }
+
 }  // namespace ontrain::training

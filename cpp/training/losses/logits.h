@@ -26,5 +26,7 @@ Value LogOdds(Value output);
 Shape LeadingShape(Value x);
 // [all other axes, last axis].
 Value AsMatrix(Value x);
+// [rows]: the column with the highest score in each.
+Value BestClasses(Value rows);
 
 }  // namespace ontrain::training

@@ -14,11 +14,11 @@
 namespace ontrain::training {
 namespace {
 
+using lowering::kMicrosoftDomain;
 using onnx::Attribute;
 
 constexpr int64_t kBlock = 32;
 constexpr int64_t kDynamicQuantizeOpset = 11;
-constexpr const char* kMicrosoft = "com.microsoft";
 
 // Numbers that share a scale.
 struct Group {
@@ -203,7 +203,7 @@ class Quantizer {
       in_place("MatMulNBits", {linear->input, form[0], form[1]},
                {Attribute::Int("K", linear->inputs), Attribute::Int("N", linear->outputs), Attribute::Int("bits", 4),
                 Attribute::Int("block_size", kBlock)});
-      nodes.back().domain = kMicrosoft;
+      nodes.back().domain = kMicrosoftDomain;
     }
     if (!InputOf(node, 2).empty()) writer.Add("Add", {nodes.back().outputs[0], node.inputs[2]});
     writer.Finish(node.outputs[0]);
@@ -231,7 +231,7 @@ void Quantize(onnx::Model& model, int bits, const NameSet& kept) {
     }
   }
   quantizer.Apply();
-  if (bits == 4 && !model.OpsetVersion(kMicrosoft)) model.opsets.push_back({kMicrosoft, 1});
+  if (bits == 4 && !model.OpsetVersion(kMicrosoftDomain)) model.opsets.push_back({std::string(kMicrosoftDomain), 1});
   AllowNewInitializers(model);
 }
 

@@ -26,12 +26,8 @@ Names ImpureValues(const onnx::Model& model, bool dropout) {
   const auto is_pure = [&](const onnx::Node& node) { return IsPure(node, dropout); };
   for (const onnx::Node& node : model.graph.nodes) {
     bool pure = is_pure(node);
-    for (const onnx::Attribute& attribute : node.attributes) {
-      for (const onnx::Graph& subgraph : attribute.graphs) {
-        for (const onnx::Graph* inner : AllGraphs(subgraph)) {
-          pure = pure && std::all_of(inner->nodes.begin(), inner->nodes.end(), is_pure);
-        }
-      }
+    for (const onnx::Graph* inner : GraphsInside(node)) {
+      pure = pure && std::all_of(inner->nodes.begin(), inner->nodes.end(), is_pure);
     }
     if (!pure) names.insert(names.end(), node.outputs.begin(), node.outputs.end());
   }
