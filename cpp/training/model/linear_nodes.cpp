@@ -9,8 +9,10 @@ namespace {
 
 // Ends a walk in a graph with a cycle.
 constexpr int kLongestWalk = 16;
-constexpr std::string_view kSoftmaxAndReshapes = "Softmax LogSoftmax Reshape Flatten Squeeze Unsqueeze Identity Cast";
-constexpr std::string_view kSquashing = "Sigmoid Tanh Transpose Slice QuantizeLinear DequantizeLinear";
+// What may stand between a projection and the output.
+constexpr std::string_view kAfterProjection =
+    "Softmax LogSoftmax Reshape Flatten Squeeze Unsqueeze Identity Cast "
+    "Sigmoid Tanh Transpose Slice QuantizeLinear DequantizeLinear";
 // Those of FusedGemm's that are operators too, so that a branch can be added before them.
 constexpr std::string_view kActivations =
     "Celu Elu HardSigmoid HardSwish LeakyRelu Mish Relu Selu Sigmoid Softplus Softsign Tanh ThresholdedRelu";
@@ -129,17 +131,14 @@ std::optional<LinearNode> AsLinear(const onnx::Node& node, const onnx::GraphInde
 }
 
 std::optional<LinearNode> ProjectionBehind(std::string value, const onnx::GraphIndex& index) {
-  const auto passes = [&](const std::string& op) {
-    return IsOneOf(op, kSoftmaxAndReshapes) || IsOneOf(op, kSquashing);
-  };
   for (int step = 0; step < kLongestWalk; ++step) {
     const onnx::Node* node = index.Producer(value);
     if (node == nullptr) break;
     std::optional<LinearNode> linear = AsAnyLinear(*node, index);
-    if (linear && (linear->activation.empty() || passes(linear->activation))) return linear;
+    if (linear && (linear->activation.empty() || IsOneOf(linear->activation, kAfterProjection))) return linear;
     const std::string& op = node->op_type;
     const std::string* next = nullptr;
-    if (passes(op)) {
+    if (IsOneOf(op, kAfterProjection)) {
       next = &InputOf(*node, 0);
     } else if (IsOneOf(op, "Add Mul Div")) {
       next = AdjustedOperand(*node, index);
