@@ -1,6 +1,5 @@
 #include "training/lora_adapter.h"
 
-#include <algorithm>
 #include <cmath>
 #include <map>
 #include <optional>

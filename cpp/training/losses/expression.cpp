@@ -1,7 +1,6 @@
 #include "training/losses/expression.h"
 
 #include <algorithm>
-#include <utility>
 
 #include "base/error.h"
 #include "base/random.h"

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <vector>
-
 #include "base/names.h"
 #include "graph/graph.h"
 

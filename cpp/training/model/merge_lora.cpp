@@ -1,6 +1,5 @@
 #include "training/model/merge_lora.h"
 
-#include <algorithm>
 #include <utility>
 
 #include "backend/host.h"

@@ -1,7 +1,7 @@
 #include "training/model/unmerge.h"
 
 #include <algorithm>
-#include <map>
+#include <unordered_map>
 #include <utility>
 
 #include "onnx/graph_index.h"

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <string>
 #include <utility>
-#include <vector>
 
 #include "lowering/traits.h"
 #include "onnx/graph_index.h"

@@ -1,6 +1,5 @@
 #include "training/spec/settings.h"
 
-#include <algorithm>
 #include <cmath>
 #include <limits>
 

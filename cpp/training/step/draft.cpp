@@ -1,6 +1,5 @@
 #include "training/step/draft.h"
 
-#include <algorithm>
 #include <utility>
 
 #include "backend/host.h"

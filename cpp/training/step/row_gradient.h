@@ -2,7 +2,6 @@
 
 #include <cstdint>
 #include <string>
-#include <vector>
 
 #include "compiler/plan_builder.h"
 #include "graph/plan.h"

@@ -1,6 +1,5 @@
 #include "training/step/split_pass.h"
 
-#include <algorithm>
 #include <utility>
 
 #include "base/error.h"
