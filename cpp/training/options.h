@@ -273,7 +273,7 @@ struct TrainingOptions {
 
   // By default the standard operators.
   std::shared_ptr<const lowering::Registry> registry{};
-  // Replaces `trainable`, and excludes a head and LoRA.
+  // Replaces `trainable`, and excludes a head, an embedding and LoRA.
   std::optional<GivenSetup> given{};
   // In place of `losses`, for a loss that is not a function of one run of the model: see losses/objective.h.
   std::shared_ptr<const training::Objective> objective{};

@@ -53,7 +53,7 @@ struct LossSum {
 
 struct EvaluationSums {
   std::vector<LossSum> losses;
-  // Of the first loss that has classes or binary targets, if there is one.
+  // Of the first loss that has classes, binary targets, a ranking or a preference, if there is one.
   bool has_accuracy = false;
   int64_t correct = 0;
   int64_t counted = 0;

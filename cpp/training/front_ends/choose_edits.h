@@ -21,10 +21,10 @@ void FreeNames(onnx::Model& model, const AddedLayers& added);
 Names PlaceOnTop(const Survey& survey, AddedLayers& added, Names& warnings);
 EmbeddingLayout FitEmbedding(const Survey& survey, const EmbeddingOptions& embedding, const TrainingOptions& options,
                              ModelDescription& description);
-// That head, fitted to the model and added to the description. Fails if it contradicts the adapter's.
+// The chosen head, fitted to the model and added to the description. Fails if it contradicts the adapter's.
 HeadLayout FitHead(const Survey& survey, const HeadOptions& head, const TrainingOptions& options,
                    const Weights<Tensor>& saved, ModelDescription& description);
-// Likewise the LoRA layers. Fails if the model has tensors of their names already.
+// The LoRA layers, chosen as the head is. Fails if the model has tensors of their names already.
 std::vector<LoraLayer> ChooseLora(const Survey& survey, const std::vector<FileTensor>& tensors,
                                   const TrainingOptions& options, const AddedLayers& saved);
 // The layers that the adapter replaces whole, or else those that the `saved` layers do.

@@ -27,7 +27,7 @@ struct LoraLayer {
 };
 
 // Both give the layers in the model's order. Those that were trained `earlier` are chosen in the form that they had.
-// Unless it is named, a layer is left out if its matrix is among the `spared`.
+// Unless it is named, a layer is left out if it is the output projection, or its matrix is among the `spared`.
 std::vector<LoraLayer> ChooseLoraLayers(const std::vector<LinearLayer>& layers, const LoraOptions& options,
                                         const NameSet& spared, const std::vector<LoraLayer>& earlier = {});
 // A saved name may have more or fewer leading parts than the model's, as wrappers add them.
