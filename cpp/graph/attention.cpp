@@ -12,8 +12,7 @@
 namespace ontrain {
 namespace {
 
-// The inputs of kAttentionGradient, which begin with those of kAttention.
-enum : uint8_t { kQ, kK, kV, kBias, kCuts, kKey, kReplaced, kShifts, kFactors, kDy, kMeans };
+using enum AttentionInput::Position;
 
 Shape WithLast(Shape shape, int64_t size) {
   shape.back() = size;

@@ -51,8 +51,7 @@ DataType ResultType(Function function, const std::vector<Value>& operands) {
   }
   RequireSameType(operands.front(), operands.back());
   if (TraitsOf(function).float_only) RequireFloat(operands[0], Text("The input of ", NameOf(function)).c_str());
-  const bool compares = function == Function::kEqual || function == Function::kLess || function == Function::kLessEqual;
-  return compares ? DataType::kBool : operands[0].type();
+  return IsComparison(function) ? DataType::kBool : operands[0].type();
 }
 
 // The operand that the function leaves as it is, as in x * 1, or null.

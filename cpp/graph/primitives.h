@@ -337,6 +337,11 @@ struct FunctionTraits {
 const FunctionTraits& TraitsOf(Function function);
 inline const char* NameOf(Function function) { return TraitsOf(function).name; }
 
+// Whether it gives bool, whatever the type of its operands.
+constexpr bool IsComparison(Function function) {
+  return function == Function::kEqual || function == Function::kLess || function == Function::kLessEqual;
+}
+
 struct Bounds {
   float low = -std::numeric_limits<float>::infinity();
   float high = std::numeric_limits<float>::infinity();
@@ -481,9 +486,19 @@ struct Normalization {
   bool operator==(const Normalization&) const = default;
 };
 
+// The inputs of kAttentionGradient, which begin with those of kAttention.
+struct AttentionInput {
+  enum Position : uint8_t { kQ, kK, kV, kBias, kCuts, kKey, kReplaced, kShifts, kFactors, kDy, kMeans };
+};
+
 inline constexpr int kWidestAttention = 256;
 // A bias this low swallows any score, and leaves its key no probability beside one that is not hidden.
 inline constexpr float kHiddenScore = -1e30F;
+
+// The inputs of kRecurrentGradient, which begin with those of kRecurrent but have the gates in place of the sums.
+struct RecurrentInput {
+  enum Position : uint8_t { kSums, kW, kHidden, kCell, kResetBias, kLengths, kStates, kMemories, kDStates, kDCell };
+};
 
 // An activation whose slope follows from its result.
 struct GateFunction {

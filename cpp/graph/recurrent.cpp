@@ -10,9 +10,7 @@ namespace ontrain {
 namespace {
 
 using enum Recurrence::Cell;
-
-// The inputs of kRecurrentGradient, which begin with those of kRecurrent but have the gates in place of the sums.
-enum : uint8_t { kSums, kW, kHidden, kCell, kResetBias, kLengths, kStates, kMemories, kDStates, kDCell };
+using enum RecurrentInput::Position;
 
 Value Activate(const GateFunction& function, Value x) {
   if (function.kind == GateFunction::kSigmoid) return Sigmoid(x);

@@ -10,8 +10,7 @@
 namespace ontrain::webgpu {
 namespace {
 
-// The inputs of kAttentionGradient, which begin with those of kAttention.
-enum : uint8_t { kQ, kK, kV, kBias, kCuts, kKey, kReplaced, kShifts, kFactors, kDy, kMeans };
+using enum AttentionInput::Position;
 enum class Side : uint8_t { kQueries, kKeys };
 
 constexpr int kTile = 32;

@@ -11,8 +11,8 @@ namespace {
 // `type` is that of the operands.
 std::string Call(Function function, DataType type, std::string_view arguments) {
   if (type == DataType::kFloat32) return Text("float", NameOf(function), "(", arguments, ")");
-  const bool compares = function == Function::kEqual || function == Function::kLess || function == Function::kLessEqual;
-  return Text("to_", NameOf(compares ? DataType::kBool : type), "(int", NameOf(function), "(", arguments, "))");
+  return Text("to_", NameOf(IsComparison(function) ? DataType::kBool : type), "(int", NameOf(function), "(", arguments,
+              "))");
 }
 
 std::string Cast(const std::string& x, DataType from, DataType to) {

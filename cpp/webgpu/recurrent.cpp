@@ -11,9 +11,7 @@ namespace ontrain::webgpu {
 namespace {
 
 using enum Recurrence::Cell;
-
-// The inputs of kRecurrentGradient, which begin with those of kRecurrent but have the gates in place of the sums.
-enum : uint8_t { kSums, kW, kHidden, kCell, kResetBias, kLengths, kStates, kMemories, kDStates, kDCell };
+using enum RecurrentInput::Position;
 
 // Defines activateN(x), and backN(dy, y): the gradient of x, given that of the result.
 void DefineGateFunction(Shader& shader, int number, const GateFunction& function) {
