@@ -15,6 +15,8 @@ Value HeadsOf(const Call& call, size_t input, std::string_view attribute) {
   return call.Input(input).rank() == 4 ? call.Input(input) : SplitHeads(call.Input(input), call.Count(attribute));
 }
 
+void ReturnLikeInput(Call& call, Value heads) { call.Return(call.Input(0).rank() == 4 ? heads : MergeHeads(heads)); }
+
 // The keys past the end of a short mask are hidden.
 void ApplyMask(Attention& attention, Value mask) {
   const bool is_bool = mask.type() == DataType::kBool;
@@ -51,7 +53,7 @@ void LowerAttention(Call& call) {
   attention.LimitDistance(attention.QueryPositions(first_position), call.Int("left_window_size", -1),
                           call.Flag("is_causal") ? 0 : call.Int("right_window_size", -1));
   const Attention::Result result = attention.Run();
-  call.Return(call.Input(0).rank() == 4 ? result.output : MergeHeads(result.output));
+  ReturnLikeInput(call, result.output);
   call.Set(1, attention.keys);
   call.Set(2, attention.values);
   call.Set(3, result.stages[std::clamp<int64_t>(call.Int("qk_matmul_output_mode", 0), 0, 3)]);
@@ -62,8 +64,6 @@ Value RotaryTable(const Call& call, size_t input) {
   const int64_t features = call.Int("rotary_embedding_dim", 0);
   return features == 0 ? call.Input(input) : Slice(call.Input(input), -1, 0, features / 2);
 }
-
-void ReturnLikeInput(Call& call, Value heads) { call.Return(call.Input(0).rank() == 4 ? heads : MergeHeads(heads)); }
 
 void LowerRotaryEmbedding(Call& call) {
   const Value x = HeadsOf(call, 0, "num_heads");

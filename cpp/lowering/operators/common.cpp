@@ -80,6 +80,8 @@ std::optional<float> ConstantNumber(Value x) {
   return x.graph().Evaluate(x).ToFloats()[0];
 }
 
+Value OneIfZero(Value x) { return Select(Equal(x, ScalarLike(x, 0)), ScalarLike(x, 1), x); }
+
 Value RootOfNorm(Value x, double p) { return Power(x, ScalarLike(x, 1 / p)); }
 
 Value TabulateInts(Graph& graph, int64_t count, FunctionRef<int64_t(int64_t)> element) {

@@ -49,6 +49,8 @@ Value ToInt64(Value x);
 Value ScalarLike(Value x, double number);
 // The number in a constant of one element.
 std::optional<float> ConstantNumber(Value x);
+// For a divisor: x with 1 in place of each zero.
+Value OneIfZero(Value x);
 // The p-th root of a sum of squares, or of powers of absolute values. Its gradient at zero is zero.
 Value RootOfNorm(Value x, double p);
 

@@ -23,7 +23,7 @@ void LowerLoss(Call& call, Value (*row_losses)(Value scores, Value labels, Value
   if (reduction == "mean") {
     // With nothing counted the loss is zero, not 0 / 0.
     const Value total = SumAll(weights);
-    call.Return(SumAll(losses) / Select(Equal(total, graph.Float(0)), graph.Float(1), total));
+    call.Return(SumAll(losses) / OneIfZero(total));
   } else {
     call.Return(reduction == "sum" ? SumAll(losses) : Reshape(losses, shape));
   }

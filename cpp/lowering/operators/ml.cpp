@@ -22,7 +22,7 @@ void LowerNormalizer(Call& call) {
     const Value norm = kind == "MAX"  ? Reduce(Reducer::kMax, x, {-1}, true)
                        : kind == "L1" ? Sum(Abs(x), {-1}, true)
                                       : RootOfNorm(Sum(x * x, {-1}, true), 2);
-    call.Return(x / Select(Equal(norm, ScalarLike(x, 0)), ScalarLike(x, 1), norm));
+    call.Return(x / OneIfZero(norm));
   }
 }
 

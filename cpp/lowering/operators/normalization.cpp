@@ -146,7 +146,7 @@ void LowerLpNormalization(Call& call) {
   const Value x = call.Input(0);
   const Shape axes = {call.Int("axis", -1)};
   const Value norm = call.Int("p", 2) == 1 ? Sum(Abs(x), axes, true) : RootOfNorm(Sum(x * x, axes, true), 2);
-  call.Return(x / Select(Equal(norm, ScalarLike(x, 0)), ScalarLike(x, 1), norm));
+  call.Return(x / OneIfZero(norm));
 }
 
 void LowerMeanVarianceNormalization(Call& call) {

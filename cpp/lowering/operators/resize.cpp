@@ -92,8 +92,7 @@ Value Interpolate(const Call& call, Value x, const AxisResize& resize) {
   const auto source = [&](int64_t i) { return ClampedIndex(tap(i), resize.from); };
   const Value sources = Reshape(TabulateInts(graph, taps * resize.to, source), {taps, resize.to});
   Value weights = Reshape(TabulateFloats(graph, taps * resize.to, weight), {taps, resize.to});
-  const Value totals = Sum(weights, {0}, false);
-  weights = weights / Select(Equal(totals, graph.Float(0)), graph.Float(1), totals);
+  weights = weights / OneIfZero(Sum(weights, {0}, false));
 
   Value sum;
   for (int64_t row = 0; row < taps; ++row) {
