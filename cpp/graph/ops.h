@@ -161,10 +161,10 @@ Value LayerNorm(Value x, Value scale, Value bias, float epsilon, bool centered);
 // so may `kept`, a RandomMask for the dropout of the probabilities. It is drawn anew, and never whole.
 // Where `replaced`, if given, is not 0, the bias takes the place of the product, as after PyTorch's masked_fill.
 Value FusedAttention(Value q, Value k, Value v, Value bias, Value kept = {}, Value replaced = {});
-// rows [B, H, S, n] times matrices [B, G, n, m]. The heads of a group are more rows of one product.
-Value MatMulByGroup(Value rows, Value matrices);
 // Whether that takes queries and values of these sizes, and is better for them than its parts.
 bool IsAttentionWorthFusing(Value q, Value v);
+// rows [B, H, S, n] times matrices [B, G, n, m]. The heads of a group are more rows of one product.
+Value MatMulByGroup(Value rows, Value matrices);
 struct BatchNormed {
   Value y;
   // The batch's statistics, through which no gradient passes. The variance is the biased one.

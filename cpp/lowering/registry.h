@@ -76,7 +76,7 @@ constexpr Operator Is(Kind kind, Operator row) {
   return row;
 }
 
-// Operators by domain, name and opset. A session with operators of its own adds them to a copy of Standard().
+// Operators by domain, name and opset. A session with operators of its own has one from RegistryWith.
 class Registry {
  public:
   static const Registry& Standard();

@@ -22,7 +22,7 @@ class Executable final : public backend::PreparedPlan {
   [[nodiscard]] int64_t arena_bytes() const override { return workspace_position_ + workspace_bytes_; }
   [[nodiscard]] int64_t footprint_bytes() const override { return FootprintOf(plan_); }
   [[nodiscard]] int64_t workspace_position() const { return workspace_position_; }
-  // Of the buffers in its arena.
+  // Of the workspace and of every instruction's results, in the arena or in a slot. Each must fit in one page.
   [[nodiscard]] int64_t largest_bytes() const { return largest_bytes_; }
   [[nodiscard]] const std::vector<Launch>& LaunchesOf(size_t instruction) const { return launches_[instruction]; }
 

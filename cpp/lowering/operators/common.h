@@ -61,9 +61,10 @@ Value TabulateFloats(Graph& graph, int64_t count, FunctionRef<double(int64_t)> e
 // As ONNX's GatherElements.
 Value GatherElements(Value x, Value indices, int axis);
 
+using NextParameter = FunctionRef<std::optional<float>()>;
+
 // An activation under its ONNX name, as recurrent and fused operators name theirs. Takes the parameters that it has
 // from `alpha` and `beta`, which may give none for the default.
-using NextParameter = FunctionRef<std::optional<float>()>;
 struct Activation {
   static Activation Named(std::string_view name, NextParameter alpha, NextParameter beta);
 
