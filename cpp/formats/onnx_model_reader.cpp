@@ -1,7 +1,5 @@
 #include "formats/onnx_model_reader.h"
 
-#include <utility>
-
 #include "base/error.h"
 #include "base/limits.h"
 #include "formats/bytes.h"

@@ -1,7 +1,5 @@
-#include <algorithm>
 #include <utility>
 
-#include "base/error.h"
 #include "graph/checks.h"
 #include "graph/gradients.h"
 #include "graph/ops.h"

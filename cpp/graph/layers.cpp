@@ -2,7 +2,6 @@
 
 #include <limits>
 
-#include "base/error.h"
 #include "graph/checks.h"
 #include "graph/decompositions.h"
 #include "graph/gradients.h"

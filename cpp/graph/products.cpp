@@ -1,6 +1,3 @@
-#include <algorithm>
-#include <cstdlib>
-
 #include "base/error.h"
 #include "graph/checks.h"
 #include "graph/gradients.h"

@@ -39,15 +39,15 @@ std::string Expression(Shader& shader, const Formula::Step& step, const std::vec
   return Call(step.function, type, arguments);
 }
 
-}  // namespace
-
-std::string Binary(Function function, DataType type) { return Call(function, type, "a, b"); }
-
 void EmitZeros(Kernel& kernel, const View& y) {
   Shader& shader = kernel.Add();
   shader.launch.shares_dispatch = true;
   shader.Writes("y", y).ForEach(y.size(), Text("set_y(i, ", WgslType(y.type), "());"));
 }
+
+}  // namespace
+
+std::string Binary(Function function, DataType type) { return Call(function, type, "a, b"); }
 
 void EmitCopy(Kernel& kernel, const View& x, const View& y, std::string_view adds, bool shares_dispatch) {
   Shader& shader = kernel.Add();

@@ -2,8 +2,6 @@
 
 #include <cstdint>
 #include <deque>
-#include <optional>
-#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -117,7 +115,6 @@ template <Op kOp>
 void Emit(const Instruction& instruction, Kernel& kernel);
 
 // What several families need.
-void EmitZeros(Kernel& kernel, const View& y);
 // With any strides on both sides. `adds` is a condition in WGSL.
 void EmitCopy(Kernel& kernel, const View& x, const View& y, std::string_view adds = "false",
               bool shares_dispatch = false);

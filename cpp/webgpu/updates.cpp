@@ -1,5 +1,7 @@
 // The optimizer's step. It has a launch for each parameter, and a few dispatches run them all.
 #include <array>
+#include <optional>
+#include <span>
 
 #include "base/text.h"
 #include "webgpu/launch.h"

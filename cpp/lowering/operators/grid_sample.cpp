@@ -1,5 +1,3 @@
-#include <algorithm>
-
 #include "lowering/operators/common.h"
 
 namespace ontrain::lowering {

@@ -1,5 +1,4 @@
 #include <array>
-#include <string>
 
 #include "lowering/operators/common.h"
 #include "lowering/operators/quantized.h"
