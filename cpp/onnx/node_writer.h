@@ -27,8 +27,6 @@ class NodeWriter {
   // Names the result of the last node.
   void Finish(const std::string& output) { nodes_.back().outputs[0] = output; }
 
-  [[nodiscard]] int64_t opset() const { return opset_; }
-
  private:
   std::vector<Node>& nodes_;
   NameSource& names_;
