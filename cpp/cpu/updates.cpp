@@ -89,14 +89,11 @@ Kernel Bind<Op::kSgdUpdate>(const Instruction& instruction) {
     const UpdateOperands operands{instruction, frame};
     std::vector<kernels::SgdUpdate> updates(operands.parameters());
     for (size_t i = 0; i < updates.size(); ++i) {
-      const auto& coefficients = operands.coefficients<SgdCoefficients>(i);
       updates[i] = {.weights = operands.updated(i, 0),
                     .gradient = frame.Data(operands.gradient(i)),
                     .velocity = operands.updated(i, 1),
                     .size = operands.gradient(i).size(),
-                    .learning_rate = coefficients.rate,
-                    .momentum = coefficients.momentum,
-                    .weight_decay = coefficients.penalty,
+                    .coefficients = operands.coefficients<SgdCoefficients>(i),
                     .nesterov = instruction.As<Momentum>().nesterov};
     }
     kernels::ApplySgd(updates, operands.factor());

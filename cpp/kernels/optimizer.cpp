@@ -50,8 +50,6 @@ class Pieces {
   int64_t elements_ = 0;
 };
 
-Float4 Broadcast(double value) { return Splat(static_cast<float>(value)); }
-
 Float4 ZeroIfTiny(Float4 value) { return Drop(Abs(value) < Constant(kTinyMoment), value); }
 
 template <bool kPenalized>
@@ -85,9 +83,9 @@ void AdamPiece(const AdamUpdate& update, const Piece& piece, float gradient_scal
 
 void SgdPiece(const SgdUpdate& update, const Piece& piece, float gradient_scale) {
   const Float4 scale = Splat(gradient_scale);
-  const Float4 rate = Broadcast(update.learning_rate);
-  const Float4 momentum = Broadcast(update.momentum);
-  const Float4 penalty = Broadcast(update.weight_decay);
+  const Float4 rate = Splat(update.coefficients.rate);
+  const Float4 momentum = Splat(update.coefficients.momentum);
+  const Float4 penalty = Splat(update.coefficients.penalty);
   const bool nesterov = update.nesterov;
   float* weights = update.weights + piece.begin;
   float* velocity = update.velocity == nullptr ? nullptr : update.velocity + piece.begin;

@@ -25,10 +25,7 @@ struct SgdUpdate {
   // Starts at zero. Null for no momentum.
   float* velocity = nullptr;
   int64_t size = 0;
-
-  double learning_rate = 0;
-  double momentum = 0;
-  double weight_decay = 0;
+  SgdCoefficients coefficients{};
   bool nesterov = false;
 };
 

@@ -57,9 +57,9 @@ TEST(Sgd, FollowsPyTorch) {
     const auto results = OnAnyThreads([&] {
       Floats weights = start;
       Floats velocity(kSize);
-      const SgdUpdate update = {weights.data(), gradient.data(), momentum == 0 ? nullptr : velocity.data(),
-                                kSize,          kRate,           momentum,
-                                kDecay,         nesterov};
+      const SgdCoefficients c = {kRate, static_cast<float>(momentum), kDecay};
+      float* moment = momentum == 0 ? nullptr : velocity.data();
+      const SgdUpdate update = {weights.data(), gradient.data(), moment, kSize, c, nesterov};
       for (int step = 0; step < kSteps; ++step) ApplySgd({&update, 1}, 0.5);
       return std::vector<Floats>{weights};
     });
