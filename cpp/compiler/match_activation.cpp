@@ -1,6 +1,5 @@
 // Exporters write an activation's products and sums in any order, so these compare polynomials rather than trees.
 
-#include <algorithm>
 #include <array>
 #include <cmath>
 #include <numbers>

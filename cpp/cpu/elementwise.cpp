@@ -1,7 +1,6 @@
 #include "kernels/elementwise.h"
 
 #include <array>
-#include <utility>
 #include <vector>
 
 #include "cpu/kernel.h"

@@ -101,6 +101,16 @@ LossOptions ToLoss(const val& from) {
   return loss;
 }
 
+// From a string or a RegExp.
+Pattern ToPattern(const val& pattern) {
+  if (pattern.isString()) return {.text = ToString(pattern)};
+  // Unlike RegExp.test, String.search keeps no state between calls.
+  const auto matches = [pattern](std::string_view name) {
+    return val(std::string(name)).call<int>("search", pattern) >= 0;
+  };
+  return {.text = pattern.call<std::string>("toString"), .predicate = matches};
+}
+
 ParameterGroup ToGroup(const val& from) {
   ParameterGroup group{.biases_and_norms = from["match"].isString()};
   if (!group.biases_and_norms) group.match = ToVector(from["match"], ToPattern);
@@ -191,15 +201,6 @@ TrainInfo ToTrainInfo(const val& from) {
 }
 
 }  // namespace
-
-Pattern ToPattern(const val& pattern) {
-  if (pattern.isString()) return {.text = ToString(pattern)};
-  // Unlike RegExp.test, String.search keeps no state between calls.
-  const auto matches = [pattern](std::string_view name) {
-    return val(std::string(name)).call<int>("search", pattern) >= 0;
-  };
-  return {.text = pattern.call<std::string>("toString"), .predicate = matches};
-}
 
 Trainable ToTrainable(const val& from) {
   using enum Trainable::Kind;

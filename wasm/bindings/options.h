@@ -7,8 +7,6 @@
 
 namespace ontrain::bindings {
 
-// From a string or a RegExp.
-Pattern ToPattern(const emscripten::val& pattern);
 // From the form that js/session/options.ts gives. What is left out keeps the core's default.
 TrainingOptions ToTrainingOptions(const emscripten::val& from);
 Trainable ToTrainable(const emscripten::val& from);

@@ -9,7 +9,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { BuildError, cache, output, run, say } from "./host.mjs";
 import { condaEnvironment } from "./toolchain.mjs";
 
-export const FLOWER = "1.42.0";
+const FLOWER = "1.42.0";
 
 async function recentPython() {
   const probe = "import ensurepip, sys; assert sys.version_info >= (3, 11)";

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <cstddef>
 
 #include "kernels/conv/pass.h"
 #include "kernels/gemm/packing.h"
