@@ -63,7 +63,6 @@ void RunBackward(const CustomCall& custom, std::span<OntrainTensor> saved, std::
   custom.function->Backward(call);
 }
 
-// Unlike other kernels, it allocates a little on each run.
 Kernel BindCustom(const Instruction& instruction) {
   int64_t workspace_bytes = 0;
   for (const View& output : instruction.outputs) workspace_bytes += SpareBytes(output);

@@ -39,7 +39,7 @@ struct Frame {
 struct Kernel {
   std::function<void(const Frame&)> run;
   int64_t workspace_bytes = 0;
-  // Twice the multiply-adds of a product or a convolution, by the direct method.
+  // Twice the multiply-adds of its products, with a convolution counted by the direct method.
   double flops = 0;
 };
 

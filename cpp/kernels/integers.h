@@ -6,7 +6,7 @@
 #include "base/tensor.h"
 #include "graph/primitives.h"
 
-// Every type but float32 is computed as int64, so that each kernel needs one path for all five.
+// Integers and bools are computed as int64, so that each kernel needs one path for all five types.
 namespace ontrain::kernels {
 
 int64_t ReadInteger(DataType type, const void* data, ptrdiff_t index);

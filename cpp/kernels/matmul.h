@@ -45,7 +45,7 @@ struct QuantizedShape {
   int64_t k = 0;
   // 2, 4 or 8.
   int bits = 4;
-  // A multiple of 16.
+  // A power of two, and at least 16.
   int block_size = 32;
   bool transposed = false;
 };
