@@ -135,7 +135,7 @@ function typeOfElement(element: unknown): DataType {
 
 function checkShape(dims: unknown, length: number, name: string): number[] {
   const shape = checkDims(dims, `The dims of ${name}`);
-  const count = shape.reduce((product, size) => product * size, 1);
+  const count = sizeOf(shape);
   if (count === length) return shape;
   throw invalid(
     `The dims of ${name}, [${shape.join(", ")}], call for ${String(count)} elements, ` +
@@ -202,6 +202,11 @@ export const checkFeeds = flattening(
   checkTensor,
   (value) => !isTensorLike(value) && isRecord(value) && Object.values(value).some(isTensorLike),
 );
+
+/** The number of elements in a tensor of this shape. */
+export function sizeOf(dims: readonly number[]): number {
+  return dims.reduce((product, size) => product * size, 1);
+}
 
 export function bytesOf(view: ArrayBufferView): Uint8Array {
   return new Uint8Array(view.buffer, view.byteOffset, view.byteLength);

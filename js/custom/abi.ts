@@ -1,5 +1,5 @@
 // The structs of cpp/include/ontrain_custom_op.h in a 32-bit memory: the core's own, or a library's.
-import { ARRAY_OF, copyTensor, type DataType, type Tensor } from "../tensor.js";
+import { ARRAY_OF, copyTensor, type DataType, sizeOf, type Tensor } from "../tensor.js";
 import type { CustomAttributes, TensorType } from "./types.js";
 
 export const VERSION = 1;
@@ -24,10 +24,6 @@ export const CALL = {
 };
 export const OP = { domain: 0, name: 4, outputs: 8, forward: 12, backward: 16, bytes: 20 };
 export const LIBRARY = { version: 0, opCount: 4, ops: 8 };
-
-export function sizeOf(dims: readonly number[]): number {
-  return dims.reduce((product, size) => product * size, 1);
-}
 
 /** Valid until the memory grows. Reading outside it throws a RangeError. */
 export class Memory {

@@ -1,7 +1,6 @@
 import { messageOf, OntrainError } from "../errors.js";
-import { ARRAY_OF, checkTensor, copyTensor, type Tensor } from "../tensor.js";
+import { ARRAY_OF, checkTensor, copyTensor, sizeOf, type Tensor } from "../tensor.js";
 import { arrayOf, invalid, recordOf } from "../util/check.js";
-import { sizeOf } from "./abi.js";
 import { checkOp, checkOutputTypes } from "./checks.js";
 import { runBackward, runForward } from "./run.js";
 import type { CustomAttributes, CustomOp, TensorType } from "./types.js";

@@ -1,5 +1,5 @@
 // `predict`, which joins the outputs of its batches.
-import { ARRAY_OF, bytesOf, type Feeds, type Tensor } from "../tensor.js";
+import { ARRAY_OF, bytesOf, type Feeds, sizeOf, type Tensor } from "../tensor.js";
 import { invalid, mapValues } from "../util/check.js";
 import { DatasetSource } from "./dataset.js";
 import type { FitSession } from "./fit-session.js";
@@ -17,20 +17,18 @@ function batchAxesOf(name: string, parts: Part<Feeds>[], isRagged: boolean): num
   return [...dims.keys()].filter((axis) => parts.every(fits(axis)));
 }
 
-const product = (sizes: readonly number[]): number => sizes.reduce((total, size) => total * size, 1);
-
 /** Puts each example in its place. Axes that differ between the parts are filled up with zeros. */
 function join(name: string, parts: Part<Feeds>[], axis: number, count: number): Tensor {
   const tensors = parts.map(({ result }) => result[name] as Tensor);
   const [{ type, dims: some }] = tensors as [Tensor];
   const longest = (each: number): number => tensors.reduce((most, { dims }) => Math.max(most, dims[each] ?? 0), 0);
   const whole = some.map((_, each) => (each === axis ? count : longest(each)));
-  const data = new ARRAY_OF[type](product(whole));
+  const data = new ARRAY_OF[type](sizeOf(whole));
   const target = bytesOf(data);
   tensors.forEach(({ data: own, dims }, part) => {
     // The axes from `depth` on are copied in one piece.
     const depth = 1 + dims.findLastIndex((size, each) => each === axis || size !== whole[each]);
-    const [source, bytes] = [bytesOf(own), product(dims.slice(depth)) * data.BYTES_PER_ELEMENT];
+    const [source, bytes] = [bytesOf(own), sizeOf(dims.slice(depth)) * data.BYTES_PER_ELEMENT];
     let from = 0;
     const copy = (level: number, to: number): void => {
       if (level === depth) return target.set(source.subarray(from, (from += bytes)), to * bytes);

@@ -1,6 +1,6 @@
 // Tensors as lists of examples along their batch axis. A scalar, such as a flag, belongs to its batch as a whole.
 import type { InputInfo } from "../messages.js";
-import { ARRAY_OF, bytesOf, copyTensor, type Feeds, type Tensor } from "../tensor.js";
+import { ARRAY_OF, bytesOf, copyTensor, type Feeds, sizeOf, type Tensor } from "../tensor.js";
 import { mapValues } from "../util/check.js";
 import { uninitializedBytes } from "../util/spare-buffers.js";
 
@@ -33,7 +33,7 @@ export function takeRows(tensor: Tensor, rows: Uint32Array, axis = 0): Tensor {
   const { type, dims } = tensor;
   const length = dims[axis] ?? 1;
   // Seen as one list of rows, each position on the earlier axes has its own run of them.
-  const runs = dims.slice(0, axis).reduce((product, size) => product * size, 1);
+  const runs = sizeOf(dims.slice(0, axis));
   const picked =
     runs === 1
       ? rows

@@ -1,6 +1,6 @@
 // The safetensors format: the length of a JSON header, the header, and then the tensors' bytes.
 import { OntrainError } from "../errors.js";
-import { bytesOf, type Tensor } from "../tensor.js";
+import { bytesOf, sizeOf, type Tensor } from "../tensor.js";
 import { isRecord } from "../util/check.js";
 
 export interface Safetensors {
@@ -83,7 +83,7 @@ export function readSafetensors(bytes: Uint8Array): Safetensors {
       throw new OntrainError("UNSUPPORTED", `The adapter's "${name}" is ${dtype}. Save it as float32 or float16.`);
     }
     const [begin = NaN, end = NaN] = offsets;
-    const count = shape.reduce((product, length) => product * length, 1);
+    const count = sizeOf(shape);
     bytesLeft -= count * size;
     if (end - begin !== count * size || end > data.byteLength || bytesLeft < 0) {
       throw damaged(`the bytes of "${name}" are not all there`);

@@ -1,3 +1,4 @@
+import { sizeOf } from "../tensor.js";
 import { classOf } from "../util/check.js";
 import { type FromImageOptions, type ImageSource, readImage } from "./image.js";
 import { toDataUrl, toImageData, type ToImageOptions } from "./image.js";
@@ -80,13 +81,13 @@ function toData(type: ElementType, data: unknown): Data {
     : new ARRAY_OF[type](elements);
 }
 
-function sizeOf(dims: unknown): number {
+function checkedSizeOf(dims: unknown): number {
   if (!Array.isArray(dims) || !dims.every(Number.isSafeInteger)) {
     throw new TypeError("The dims of a tensor must be an array of integers.");
   }
   const sizes = dims as number[];
   if (sizes.some((size) => size < 0)) throw new RangeError(`The dims [${sizes.join(", ")}] have a negative size.`);
-  return sizes.reduce((product, size) => product * size, 1);
+  return sizeOf(sizes);
 }
 
 /** The `Tensor` of onnxruntime-web, always on the CPU. */
@@ -110,7 +111,7 @@ export class Tensor<T extends ElementType = ElementType> {
     this.cpuData = toData(this.type, data) as DataTypeMap[T];
     const { length } = this.cpuData;
     this.dims = (dims ?? [length]) as readonly number[];
-    this.size = sizeOf(this.dims);
+    this.size = checkedSizeOf(this.dims);
     if (this.size !== length) {
       throw new Error(`The dims call for ${String(this.size)} elements, but the data has ${String(length)}.`);
     }

@@ -1,7 +1,7 @@
 import type { CheckpointState } from "../checkpoint-state.js";
 import { asyncDispose } from "../handle.js";
 import type { Source } from "../source.js";
-import { bytesOf, type Feeds, type Tensor as PlainTensor } from "../tensor.js";
+import { bytesOf, type Feeds, sizeOf, type Tensor as PlainTensor } from "../tensor.js";
 import { TrainingSession as FullSession } from "../training-session.js";
 import { applyEnv } from "./env.js";
 import { checkFeedNames, checkRunOptions, readFetches } from "./run-arguments.js";
@@ -172,7 +172,7 @@ export class TrainingSession implements AsyncDisposable {
   #countElements(trainableOnly: boolean): number {
     return this.session.parameters
       .filter(({ trainable }) => trainable || !trainableOnly)
-      .reduce((sum, { dims }) => sum + dims.reduce((product, size) => product * size, 1), 0);
+      .reduce((sum, { dims }) => sum + sizeOf(dims), 0);
   }
 
   async #run(training: boolean, feeds: unknown, fetchesOrOptions: unknown, options: unknown): Promise<Results> {

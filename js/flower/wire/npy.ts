@@ -1,6 +1,6 @@
 // NumPy's .npy files, in which Flower's arrays travel.
 import { OntrainError } from "../../errors.js";
-import { bytesOf, type Tensor } from "../../tensor.js";
+import { bytesOf, sizeOf, type Tensor } from "../../tensor.js";
 import { type Bytes, concat, textOf, utf8 } from "./bytes.js";
 import { malformed } from "./protobuf.js";
 
@@ -12,8 +12,6 @@ const FLOATS = new Map<string, Float32ArrayConstructor | Float64ArrayConstructor
   ["<f4", Float32Array],
   ["<f8", Float64Array],
 ]);
-
-const sizeOf = (dims: readonly number[]): number => dims.reduce((product, size) => product * size, 1);
 
 /** The most that a file of floats with this shape can take. */
 export const maxNpyBytes = (dims: readonly number[]): number => MAX_HEADER_BYTES + 8 * sizeOf(dims);

@@ -1,4 +1,5 @@
 // Shapes as far as they are known while a graph is built.
+import { sizeOf } from "../../tensor.js";
 import { invalid } from "../../util/check.js";
 
 /** An axis that varies is null, or "batch" if it is known to count the examples. */
@@ -11,7 +12,7 @@ export const isFixed = (size: Size | undefined): size is number => typeof size =
 
 /** The number of elements, if no size varies. */
 export function countOf(dims: Dims): number | null {
-  return dims.every(isFixed) ? dims.reduce((count, size) => count * size, 1) : null;
+  return dims.every(isFixed) ? sizeOf(dims) : null;
 }
 
 export const differ = (a: Size | undefined, b: Size | undefined): boolean => isFixed(a) && isFixed(b) && a !== b;

@@ -1,3 +1,4 @@
+import { sizeOf } from "../../tensor.js";
 import { flag, integerFrom, optional, withDefault } from "../../util/check.js";
 import { differ, show } from "../graph/dims.js";
 import { apply, type Edge } from "../graph/graph.js";
@@ -49,7 +50,7 @@ function project(
   to: number[],
 ): Edge {
   const { label } = call;
-  const matrix = [from, to].map((sizes) => sizes.reduce((a, b) => a * b));
+  const matrix = [from, to].map(sizeOf);
   const kernel = call.weight(`${name}/kernel`, [...from, ...to], (dims) => settings.kernelInitializer(dims, matrix));
   const bias = biasOf(call, settings, to, `${name}/bias`);
   const product = ops.matmul(label, x, ops.reshape(label, kernel, matrix));
