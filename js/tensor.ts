@@ -74,7 +74,7 @@ const ARRAY_TYPES: Partial<Record<string, { own: string; held: DataType }>> = {
   Uint8ClampedArray: { own: "uint8", held: "uint8" },
 };
 
-const checkType = oneOf(...(Object.keys(ARRAY_OF) as DataType[]));
+export const checkType = oneOf(...(Object.keys(ARRAY_OF) as DataType[]));
 export const checkDims = arrayOf(integerFrom(0));
 
 /** Numbers in arrays of any depth, such as the rows of a table. */

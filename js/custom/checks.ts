@@ -1,6 +1,6 @@
 // Checks of what the author of an operator passes in and gives back.
-import { ARRAY_OF, checkDims, type DataType } from "../tensor.js";
-import { arrayOf, callback, classOf, mismatch, oneOf, optional, text } from "../util/check.js";
+import { checkDims, checkType } from "../tensor.js";
+import { arrayOf, callback, classOf, mismatch, optional, text } from "../util/check.js";
 import type { CustomOp, TensorType } from "./types.js";
 
 /** Whether `value` is meant as an operator, rather than as a source. */
@@ -16,8 +16,6 @@ export function checkOp(value: unknown, name: string): CustomOp {
   optional(callback())(op.backward, `${name}.backward`);
   return value as CustomOp;
 }
-
-const checkType = oneOf(...(Object.keys(ARRAY_OF) as DataType[]));
 
 /** Checks what a shape rule gave. */
 export function checkOutputTypes(value: unknown): TensorType[] {

@@ -1,11 +1,11 @@
 import { OntrainError } from "../errors.js";
-import type { DataType } from "../tensor.js";
+import { checkType, type DataType } from "../tensor.js";
 import { arrayOf, callback, type Check, integer, invalid, options, recordOf, withDefault } from "../util/check.js";
 import type { Edge } from "./graph/graph.js";
 import { randomOf } from "./layers/initializers.js";
 import { checkName, definitionOf } from "./layers/layer.js";
 import { checkShape } from "./values/op.js";
-import { checkType, checkValue, type Shape, Value } from "./values/value.js";
+import { checkValue, type Shape, Value } from "./values/value.js";
 import { type WeightSource, writeModel } from "./write.js";
 
 /** The settings of {@link input}. */

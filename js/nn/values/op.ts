@@ -1,10 +1,10 @@
-import { checkTensor, copyTensor, type DataType } from "../../tensor.js";
+import { checkTensor, checkType, copyTensor, type DataType } from "../../tensor.js";
 import { arrayOf, type Check, finite, integerFrom, isRecord, mismatch, nonEmpty } from "../../util/check.js";
 import { optional, options, recordOf, text } from "../../util/check.js";
 import { broadcast } from "../graph/dims.js";
 import { addOutput, type Attribute, type Known, makeNode, type Node } from "../graph/graph.js";
 import { ints } from "../graph/ops.js";
-import { checkAxes, checkOperand, checkType, type Operand, type Shape, Value } from "./value.js";
+import { checkAxes, checkOperand, type Operand, type Shape, Value } from "./value.js";
 
 /** What {@link op} cannot know of an operator's result. A layer needs the shape of its input; a loss needs neither. */
 export interface OpOptions {

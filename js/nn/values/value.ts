@@ -1,6 +1,6 @@
-import { ARRAY_OF, type DataType, type Tensor, type TypedArray } from "../../tensor.js";
+import { checkType, type DataType, type Tensor, type TypedArray } from "../../tensor.js";
 import { arrayOf, type Check, finite, flag, integer, integerFrom, invalid, mismatch } from "../../util/check.js";
-import { oneOf, optional, options } from "../../util/check.js";
+import { optional, options } from "../../util/check.js";
 import { isFixed, show } from "../graph/dims.js";
 import { apply, constant, type Edge } from "../graph/graph.js";
 import * as ops from "../graph/ops.js";
@@ -21,8 +21,6 @@ export interface ReduceOptions {
   keepDims?: boolean;
 }
 
-/** @internal */
-export const checkType = oneOf(...(Object.keys(ARRAY_OF) as DataType[]));
 const checkReduceOptions = options({ keepDims: optional(flag) });
 
 /** @internal */
