@@ -2,6 +2,7 @@
 import { OntrainError } from "../errors.js";
 import { bytesOf, sizeOf, type Tensor } from "../tensor.js";
 import { isRecord } from "../util/check.js";
+import { readFloat16 } from "../util/float16.js";
 
 export interface Safetensors {
   /** All float32. */
@@ -18,13 +19,6 @@ const scratch = new DataView(new ArrayBuffer(4));
 function readBfloat16(view: DataView, at: number): number {
   scratch.setUint32(0, view.getUint16(at, true) << 16);
   return scratch.getFloat32(0);
-}
-
-function readFloat16(view: DataView, at: number): number {
-  const bits = view.getUint16(at, true);
-  const [sign, exponent, fraction] = [bits >> 15 ? -1 : 1, (bits >> 10) & 31, bits & 1023];
-  if (exponent === 31) return fraction ? NaN : sign * Infinity;
-  return sign * (exponent ? (1024 + fraction) * 2 ** (exponent - 25) : fraction * 2 ** -24);
 }
 
 const FLOAT_TYPES = new Map<unknown, [size: number, read: (view: DataView, at: number) => number]>([

@@ -1,6 +1,7 @@
 // Decodes the tensors that a `weightsManifest` lists.
 import { checkDims } from "../../tensor.js";
 import { arrayOf, finite, optional, text } from "../../util/check.js";
+import { readFloat16 } from "../../util/float16.js";
 import { countOf, show } from "../graph/dims.js";
 import type { WeightSource } from "../write.js";
 import { damaged, having, unsupported } from "./json.js";
@@ -16,12 +17,6 @@ export const checkManifest = arrayOf(having({ paths: arrayOf(text), weights: arr
 
 type Entry = ReturnType<typeof checkEntry>;
 
-function halfToFloat(bits: number): number {
-  const [sign, exponent, fraction] = [bits >> 15 ? -1 : 1, (bits >> 10) & 31, (bits & 1023) / 1024];
-  if (exponent === 31) return fraction ? NaN : sign * Infinity;
-  return sign * (exponent ? (1 + fraction) * 2 ** (exponent - 15) : fraction * 2 ** -14);
-}
-
 interface Encoding {
   bytes: number;
   read: (view: DataView, at: number) => number;
@@ -33,7 +28,7 @@ function encodingOf({ name, dtype, quantization }: Entry): Encoding {
     throw unsupported(`The weight "${name}" is of type ${dtype === "float32" ? stored : dtype}.`);
   }
   if (stored === "float32") return { bytes: 4, read: (view, at) => view.getFloat32(at, true) };
-  if (stored === "float16") return { bytes: 2, read: (view, at) => halfToFloat(view.getUint16(at, true)) };
+  if (stored === "float16") return { bytes: 2, read: readFloat16 };
   if (scale === undefined || min === undefined) throw damaged(`The quantized weight "${name}" lacks its scale or min.`);
   if (stored === "uint8") return { bytes: 1, read: (view, at) => view.getUint8(at) * scale + min };
   return { bytes: 2, read: (view, at) => view.getUint16(at, true) * scale + min };
