@@ -5,7 +5,7 @@ import { Pacer } from "../util/tasks.js";
 import { centreCrop, drawAugmentation, WHOLE } from "./crops.js";
 import { labelFeeds, mainInput } from "./feeds.js";
 import { checkImageOptions, type ImageOptions } from "./image-options.js";
-import { type Label, type LabelledDataset, targetsOf } from "./labels.js";
+import { classFields, type Label, type LabelledDataset, targetsOf } from "./labels.js";
 import { checkPicture, contentOf, decode, isLive, type Picture, type Pixels } from "./pictures.js";
 import { checkRecords, fingerprintOf, pick, recordName, Warnings } from "./records.js";
 import { FILTERS, resize } from "./resize.js";
@@ -125,8 +125,7 @@ export function images(records: readonly ImageRecord[], options: ImageOptions): 
   const targets = targetsOf(labels, (index) => recordName(index, "label"), classes);
   return {
     length: pictures.length,
-    classes: targets.classes,
-    classesInferred: !classes && !!targets.classes,
+    ...classFields(classes, targets.classes),
     warnings: [...sharedSources(pictures), ...targets.warnings],
     // It reads every picture that has pixels, so it waits until a checkpoint needs it.
     get fingerprint() {

@@ -95,6 +95,11 @@ export function numberLabels(
   return { classes, numbers, warnings: given ? [] : doubtsOf(classes) };
 }
 
+/** What a dataset says of its classes, from those that its options list and those that its labels came to. */
+export function classFields(given: string[] | undefined, found: string[] | undefined) {
+  return { classes: found ?? given, classesInferred: !given && !!found };
+}
+
 /** Finite numbers in arrays of one shape. */
 export function checkArrays(values: unknown[], nameOf: (index: number) => string): Tensor[] {
   let shape: string | undefined;

@@ -1,7 +1,14 @@
 import type { Tensor } from "../tensor.js";
 import { arrayOf, fields, invalid, mismatch, nonEmpty, oneOf, optional, withDefault } from "../util/check.js";
 import { labelFeeds, mainInput, stack } from "./feeds.js";
-import { checkArrays, checkClasses, type ClassOptions, type LabelledDataset, targetsOf } from "./labels.js";
+import {
+  checkArrays,
+  checkClasses,
+  classFields,
+  type ClassOptions,
+  type LabelledDataset,
+  targetsOf,
+} from "./labels.js";
 import { checkRecords, type Fields, fingerprintOf, pick, recordName } from "./records.js";
 
 /** What {@link rows} takes. */
@@ -77,8 +84,7 @@ export function rows(records: readonly object[], options: RowOptions): LabelledD
   const targets = targetsOf(labels, (index) => recordName(index, label), classes);
   return {
     length: examples.length,
-    classes: targets.classes,
-    classesInferred: !classes && !!targets.classes,
+    ...classFields(classes, targets.classes),
     warnings: targets.warnings,
     fingerprint: fingerprintOf([examples[0]?.dims, ...examples.map(({ data }) => data), ...targets.content]),
     batch: (indices, { model }) => ({

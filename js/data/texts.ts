@@ -1,6 +1,6 @@
 import { fields } from "../util/check.js";
 import { labelFeeds } from "./feeds.js";
-import { checkClasses, type ClassOptions, type Label, type LabelledDataset, targetsOf } from "./labels.js";
+import { checkClasses, classFields, type ClassOptions, type Label, type LabelledDataset, targetsOf } from "./labels.js";
 import { checkRecords, fingerprintOf, pick, recordName } from "./records.js";
 import { Encoder, TEXT_OPTIONS, type TextOptions } from "./tokenizer.js";
 
@@ -29,8 +29,7 @@ export function texts(records: readonly TextRecord[], options: TextOptions & Cla
   const targets = targetsOf(labels, (index) => recordName(index, "label"), classes);
   return {
     length: sequences.length,
-    classes: targets.classes,
-    classesInferred: !classes && !!targets.classes,
+    ...classFields(classes, targets.classes),
     sizes: sequences.map(({ ids }) => ids.length),
     warnings: [...encoder.warnings.list(), ...targets.warnings],
     fingerprint: fingerprintOf([...encoder.content(sequences), ...targets.content]),

@@ -1,5 +1,5 @@
 import { arrayOf, fields, integer, invalid } from "../util/check.js";
-import { checkClasses, type ClassOptions, type LabelledDataset, numberLabels } from "./labels.js";
+import { checkClasses, classFields, type ClassOptions, type LabelledDataset, numberLabels } from "./labels.js";
 import { checkRecords, type Fields, fingerprintOf, pick, recordName } from "./records.js";
 import { Encoder, IGNORED, type Sequence, TEXT_OPTIONS, type TextOptions } from "./tokenizer.js";
 
@@ -76,8 +76,7 @@ export function words(records: readonly WordRecord[], options: TextOptions & Cla
   });
   return {
     length: sequences.length,
-    classes: targets?.classes ?? classes,
-    classesInferred: !classes && !!targets?.classes,
+    ...classFields(classes, targets?.classes),
     positions: encoded.map(({ positions }) => positions),
     sizes: sequences.map(({ ids }) => ids.length),
     warnings: [...encoder.warnings.list(), ...(targets?.warnings ?? [])],
