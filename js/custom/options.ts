@@ -2,15 +2,15 @@
 import type { Runtime } from "../runtime/runtime.js";
 import { type Source, Sources } from "../source.js";
 import { SourceReader } from "../storage/source-reader.js";
-import { arrayOf, type Check, invalid, optional } from "../util/check.js";
-import { checkOp, looksLikeOp } from "./checks.js";
+import { arrayOf, type Check, invalid, isRecord, optional } from "../util/check.js";
+import { checkOp } from "./checks.js";
 import { type CustomOpRef, readOps } from "./load.js";
 import type { CustomOp } from "./types.js";
 
 export function customOpsOption(sources: Sources): Check<CustomOpRef[] | undefined> {
   return optional(
     arrayOf((value, name) =>
-      looksLikeOp(value) ? { kind: "inline", op: checkOp(value, name) } : sources.check(value, name),
+      isRecord(value) ? { kind: "inline", op: checkOp(value, name) } : sources.check(value, name),
     ),
   );
 }

@@ -1,6 +1,6 @@
 // Calls an operator so that it can fill its results, and change nothing else.
 import { bytesOf, copyTensor, type Tensor } from "../tensor.js";
-import { classOf } from "../util/check.js";
+import { classOf, isRecord } from "../util/check.js";
 import { ignore } from "../util/tasks.js";
 import { isConfined } from "./library.js";
 import type { BackwardArguments, CustomAttributes, CustomOp } from "./types.js";
@@ -18,8 +18,7 @@ function fillThrough<T extends Tensor | null>(results: T[], fill: (copies: T[]) 
     throw new Error("it gave a promise, but must be synchronous");
   }
   // Tensors that are given back, not filled, would otherwise count as zeros.
-  const isForeignTensor = (item: unknown): boolean =>
-    classOf(item) === "Object" && "data" in (item as object) && !filled.includes(item as T);
+  const isForeignTensor = (item: unknown): boolean => isRecord(item) && "data" in item && !filled.includes(item as T);
   if ([returned].flat().some(isForeignTensor)) throw new Error("it returned tensors, but must fill those it is given");
   for (const [index, result] of results.entries()) {
     if (!result) continue;

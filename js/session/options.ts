@@ -1,5 +1,5 @@
 // Checks the shapes of the options of `create`, and brings each to one form. The core has their defaults and ranges.
-import { arrayOf, fields, finite, flag, integer, invalid, mismatch } from "../util/check.js";
+import { arrayOf, type Checked, fields, finite, flag, integer, invalid, mismatch } from "../util/check.js";
 import { integerFrom, isRecord, nonEmpty, oneOf, optional, recordOf, text } from "../util/check.js";
 import { checkLoss } from "./losses.js";
 import { checkOptimizer } from "./optimizers.js";
@@ -60,10 +60,8 @@ export const TRAINING_OPTIONS = {
   recompute: optional(oneOf<boolean | "auto">(true, false, "auto")),
 };
 
-type TrainingOptions = { [K in keyof typeof TRAINING_OPTIONS]: ReturnType<(typeof TRAINING_OPTIONS)[K]> };
-
 /** Refuses options that contradict one another. */
-export function checkCombination(options: TrainingOptions): void {
+export function checkCombination(options: Checked<typeof TRAINING_OPTIONS>): void {
   const replaced = (["loss", "optimizer", "trainable"] as const).find((key) => options[key] !== undefined);
   if (options.trainInfo && replaced) {
     throw invalid(`options.trainInfo takes the place of options.${replaced}. Give only one of the two.`);

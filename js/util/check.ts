@@ -5,7 +5,7 @@ import { OntrainError } from "../errors.js";
 export type Check<T> = (value: unknown, name: string) => T;
 
 type Fields = Record<string, Check<unknown>>;
-type Checked<F extends Fields> = { [K in keyof F]: ReturnType<F[K]> };
+export type Checked<F extends Fields> = { [K in keyof F]: ReturnType<F[K]> };
 
 export function invalid(message: string): OntrainError {
   return new OntrainError("INVALID_ARGUMENT", message);

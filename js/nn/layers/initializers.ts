@@ -1,7 +1,7 @@
 // Starting values for weights, as TensorFlow.js draws them.
 import { checkTensor, copyTensor, type Tensor } from "../../tensor.js";
 import { byType, type Check, fields, finite, invalid, isRecord, oneOf, positive, text } from "../../util/check.js";
-import { withDefault } from "../../util/check.js";
+import { type Checked, withDefault } from "../../util/check.js";
 import { hashOfText } from "../../util/hash.js";
 import { countOf, show } from "../graph/dims.js";
 
@@ -152,7 +152,7 @@ function given(tensor: Tensor, name: string): Fill {
 
 function type<F extends Record<string, Check<unknown>>>(
   checks: F,
-  make: (settings: ReturnType<ReturnType<typeof fields<F>>>, name: string) => Fill,
+  make: (settings: Checked<F>, name: string) => Fill,
 ): Check<Fill> {
   return (value, name) => make(fields<F>({ type: text, ...checks })(value, name), name);
 }

@@ -1,17 +1,15 @@
 // Checks for the parts of a model.json. Unlike options, they may hold more than is read.
-import { OntrainError } from "../../errors.js";
-import { type Check, isRecord, mapValues, satisfying } from "../../util/check.js";
+import { hasCode, OntrainError } from "../../errors.js";
+import { type Check, type Checked, isRecord, mapValues, satisfying } from "../../util/check.js";
 
 export const object = satisfying("an object", isRecord);
 
 /** An object with at least these fields. */
-export function having<F extends Record<string, Check<unknown>>>(
-  checks: F,
-): Check<{ [K in keyof F]: ReturnType<F[K]> }> {
+export function having<F extends Record<string, Check<unknown>>>(checks: F): Check<Checked<F>> {
   return (value, name) => {
     const record = object(value, name);
     const checked = mapValues(checks, (check, key) => check(record[key] ?? undefined, `${name}.${key}`));
-    return checked as { [K in keyof F]: ReturnType<F[K]> };
+    return checked as Checked<F>;
   };
 }
 
@@ -23,6 +21,6 @@ export function blaming<T>(blame: (message: string) => OntrainError, work: () =>
   try {
     return work();
   } catch (error) {
-    throw error instanceof OntrainError && error.code === "INVALID_ARGUMENT" ? blame(error.message) : error;
+    throw hasCode(error, "INVALID_ARGUMENT") ? blame(error.message) : error;
   }
 }
