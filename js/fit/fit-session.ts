@@ -3,7 +3,7 @@ import { invalid } from "../util/check.js";
 import type { Described } from "./described.js";
 import type { Provenance } from "./provenance.js";
 
-/** What `fit` and `evaluate` need of a session. */
+/** What `fit`, `evaluate`, `predict` and `classify` need of a session. */
 export interface FitSession {
   readonly handle: Handle;
   readonly described: Described;

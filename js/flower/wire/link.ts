@@ -19,7 +19,7 @@ const MAX_REFUSAL_BYTES = 1 << 16;
 const CONTENT_TYPE = "application/protobuf";
 
 /** No answer came, or only a proxy's. The server may have acted on the call all the same. */
-export class Unreachable extends OntrainError {}
+class Unreachable extends OntrainError {}
 
 /** The answer is larger than its caller has room for. */
 export class TooLarge extends OntrainError {}

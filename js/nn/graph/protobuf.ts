@@ -6,7 +6,7 @@ export type Encoded = ArrayLike<number>[];
 const WIRE = { varint: 0, delimited: 2, fixed32: 5 };
 const encoder = new TextEncoder();
 
-function varint(value: number | bigint): number[] {
+function varint(value: number): number[] {
   const bytes = [];
   let rest = BigInt.asUintN(64, BigInt(value));
   for (; rest > 127n; rest >>= 7n) bytes.push(Number(rest & 127n) | 128);
@@ -15,7 +15,7 @@ function varint(value: number | bigint): number[] {
 
 const lengthOf = (pieces: Encoded): number => pieces.reduce((sum, piece) => sum + piece.length, 0);
 
-export function int(field: number, value: number | bigint): Encoded {
+export function int(field: number, value: number): Encoded {
   return [varint(field * 8 + WIRE.varint), varint(value)];
 }
 
