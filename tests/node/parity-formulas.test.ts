@@ -2,6 +2,7 @@
 import { TrainableOps, type TrainInfo, TrainingSession, TrainLoss, TrainLossReduction, TrainOptimizer } from "ontrain";
 import { expect, test } from "vitest";
 
+import { trainableNames } from "./api/support.js";
 import { buildModel, expectClose, floats, node, toNumbers } from "./support/index.js";
 
 /** y = x · w, with w the 2 × 2 identity, then a Softmax if asked for. */
@@ -106,5 +107,5 @@ test.each([
     ],
   });
   await using session = await createForOne({ numOfTrainableOps: count }, model);
-  expect(session.parameters.filter((each) => each.trainable).map((each) => each.name)).toEqual(trained);
+  expect(trainableNames(session)).toEqual(trained);
 });

@@ -2,6 +2,7 @@
 import { type SessionOptions, TrainingSession } from "ontrain";
 import { describe, expect, onTestFinished, test } from "vitest";
 
+import { trainableNames } from "./api/support.js";
 import {
   expectAllClose,
   expectClose,
@@ -26,7 +27,7 @@ async function startRun(name: string) {
 describe.each([...fixturesIn("basic"), ...fixturesIn("training")])("%s", (name) => {
   test("has PyTorch's first gradients", async () => {
     const { session, group, batch } = await startRun(name);
-    const trained = session.parameters.filter((each) => each.trainable).map((each) => each.name);
+    const trained = trainableNames(session);
     expect(trained.sort()).toEqual(Object.keys(group("gradients")).sort());
     await session.trainStep(batch(0));
     // A bias that a softmax cancels has a gradient of zero, but for float32's rounding.

@@ -14,6 +14,7 @@ import {
   openWarning,
   stepsOfFit,
   temporary,
+  trainableNames,
 } from "./support.js";
 
 const predictions = async (session: TrainingSession, options?: { weights: "current" }) =>
@@ -291,9 +292,6 @@ describe("the average", () => {
 });
 
 describe("setTrainable", () => {
-  const trainedNames = (session: TrainingSession) =>
-    session.parameters.filter((each) => each.trainable).map((each) => each.name);
-
   test("chooses as create does, with the added layers and `frozen`", async () => {
     const options = { head: { classes: 3 }, frozen: [/bias$/] };
     const session = await open(options);
@@ -380,7 +378,7 @@ describe("setTrainable", () => {
     await expectFailure(session.setTrainable(["fc3"]), "INVALID_ARGUMENT", "matches no parameter");
     await open({ trainable: ["fc2"], checkpointState: session.checkpointState });
     await expectFailure(session.setTrainable("all"), "INVALID_ARGUMENT", "shares the state");
-    expect(trainedNames(session)).toEqual(["fc2.weight", "fc2.bias"]);
+    expect(trainableNames(session)).toEqual(["fc2.weight", "fc2.bias"]);
   });
 });
 

@@ -2,7 +2,7 @@
 import { expect, test } from "vitest";
 
 import { buildModel, floats, node, type NodeSpec, randomFloats, type Tensors } from "../support/index.js";
-import { open } from "./support.js";
+import { open, trainableNames } from "./support.js";
 
 function openGraph(initializers: Tensors, nodes: NodeSpec[]) {
   const model = buildModel({ inputs: { x: ["n", 3] }, outputs: { y: { type: "float32" } }, initializers, nodes });
@@ -10,8 +10,7 @@ function openGraph(initializers: Tensors, nodes: NodeSpec[]) {
 }
 
 async function trainable(initializers: Tensors, nodes: NodeSpec[]): Promise<string[]> {
-  const { parameters } = await openGraph(initializers, nodes);
-  return parameters.filter((parameter) => parameter.trainable).map(({ name }) => name);
+  return trainableNames(await openGraph(initializers, nodes));
 }
 
 test.each(["Sub", "Div", "Pow"])("the second operand of %s trains, unless it is named as a constant", async (op) => {

@@ -8,7 +8,7 @@ import { describe, expect, onTestFinished, test } from "vitest";
 import { readCheckpoint } from "../support/checkpoint.js";
 import { expectAllClose, fixturePath, loadFixture } from "../support/index.js";
 import { expectOutcome, type Outcome, type ReleasedRun, releasedRun, ROUNDING } from "../support/releases.js";
-import { temporary } from "./support.js";
+import { temporary, trainableNames } from "./support.js";
 
 /** Each run, and how many moments its optimizer keeps for a weight. */
 const RUNS = Object.entries({
@@ -59,14 +59,11 @@ async function expectPredicted(predicting: ReturnType<TrainingSession["predict"]
   await expectAllClose((name) => outputs[name], run.predicted, ROUNDING);
 }
 
-const trainableOf = (session: TrainingSession): string[] =>
-  session.parameters.filter(({ trainable }) => trainable).map(({ name }) => name);
-
 describe.each(RUNS)("0.1.0's half-finished run $name", (run) => {
   test("opens with every weight and property, and its trainable set", async () => {
     const session = await open(run, { ...run.options, checkpointState: fileOf(run, "half.ckpt") });
     const state = owned(session.checkpointState);
-    expect(trainableOf(session)).toEqual(run.trainable);
+    expect(trainableNames(session)).toEqual(run.trainable);
     await expectAllClose((name) => state.getParameter(name), run.half, EXACT);
     const properties = (await state.propertyNames()).map(async (name) => [name, await state.getProperty(name)]);
     expect(Object.fromEntries(await Promise.all(properties))).toEqual({
@@ -122,7 +119,7 @@ test("0.1.0's checkpoints keep what it guessed about their models, right or wron
   const regressor = await open(weights, { ...weights.options, checkpointState: fileOf(weights, "half.ckpt") });
   // The output normaliser trains. The temperature, block_output_gain and soft_mask do not.
   const layers = ["hidden.weight", "hidden.bias", "last.weight", "last.bias"];
-  expect(trainableOf(regressor)).toEqual([...layers, "target_scale", "target_offset"]);
+  expect(trainableNames(regressor)).toEqual([...layers, "target_scale", "target_offset"]);
 
   const classifier = await open(head, { ...head.options, checkpointState: fileOf(head, "half.ckpt") });
   // The head reads the 5 scores of the old classifier, not the 8 features before it.
@@ -138,7 +135,7 @@ describe("0.1.0's adapter with a head", () => {
   test("opens with every tensor", async () => {
     const session = await open(run, { lora: await load() });
     const state = owned(session.checkpointState);
-    expect(trainableOf(session)).toEqual(run.trainable);
+    expect(trainableNames(session)).toEqual(run.trainable);
     await expectAllClose((name) => state.getParameter(name), run.half, EXACT);
   });
 

@@ -90,3 +90,7 @@ export async function stepsOfFit(
   await session.fit(data, { ...options, onStep: ({ step }) => steps.push(step) });
   return steps;
 }
+
+export function trainableNames({ parameters }: TrainingSession): string[] {
+  return parameters.filter(({ trainable }) => trainable).map(({ name }) => name);
+}

@@ -1,10 +1,10 @@
 // The inputs' roles and batch axes. The expected values come from ONNX Runtime's.
 import { describe, expect, test } from "vitest";
 
-import { expectFailure } from "../api/support.js";
+import { expectFailure, trainableNames } from "../api/support.js";
 import { expectClose, floats, int64s, named, node, type NodeSpec, randomFloats, runInOrt } from "../support/index.js";
 import { readModel, writeModel, toNumbers, type TestTensor, type ValueSpec } from "../support/index.js";
-import { dense, denseWeights, FLOAT, modelOf, quietly, trained } from "./support.js";
+import { dense, denseWeights, FLOAT, modelOf, quietly } from "./support.js";
 
 function meanSquare(y: TestTensor, target: TestTensor): number {
   const targets = toNumbers(target);
@@ -100,7 +100,7 @@ test("an input that has an initializer can be fed, does not train, and goes whol
   const model = modelOf(nodes, stored, { inputs: { x: ["n", 4], style: [3] } });
   const [x, style, labels] = [randomFloats([5, 4]), randomFloats([3], 8), randomFloats([5, 2])];
   const session = await quietly(model);
-  expect([trained(session).includes("style"), session.inputNames()]).toEqual([false, ["x", "labels"]]);
+  expect([trainableNames(session).includes("style"), session.inputNames()]).toEqual([false, ["x", "labels"]]);
   for (const [fed, value] of [
     [{}, stored.style],
     [{ style }, style],

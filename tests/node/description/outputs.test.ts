@@ -1,10 +1,10 @@
 // Logits or probabilities, and where a head goes. The expected values come from ONNX Runtime's.
 import { describe, expect, test } from "vitest";
 
-import { expectFailure } from "../api/support.js";
+import { expectFailure, trainableNames } from "../api/support.js";
 import { expectClose, floats, int64s, named, node, type NodeSpec, randomFloats, runInOrt } from "../support/index.js";
 import { type Tensors, toNumbers } from "../support/index.js";
-import { dense, denseWeights, FLOAT, modelOf, quietly, trained } from "./support.js";
+import { dense, denseWeights, FLOAT, modelOf, quietly } from "./support.js";
 
 const x = randomFloats([4, 4], 9);
 const numbers: Tensors = {
@@ -266,5 +266,5 @@ test("LoRA leaves out a classifier whose softmax is spelled out", async () => {
     modelOf(nodes, { ...denseWeights("in", 4, 8), ...denseWeights("fc", 8, 3), last: int64s([-1]) }),
     { lora: {} },
   );
-  expect(trained(session)).toEqual(["in.lora_A.weight", "in.lora_B.weight"]);
+  expect(trainableNames(session)).toEqual(["in.lora_A.weight", "in.lora_B.weight"]);
 });

@@ -15,9 +15,6 @@ export function quietly(model: Uint8Array | string, options: Partial<SessionOpti
   return open({ model, loss: "mse", onWarning: () => undefined, ...options });
 }
 
-export const trained = ({ parameters }: TrainingSession): string[] =>
-  parameters.filter(({ trainable }) => trainable).map(({ name }) => name);
-
 export const dense = (name: string, input: string, output: string): NodeSpec =>
   node("Gemm", [input, `${name}.weight`, `${name}.bias`], output);
 

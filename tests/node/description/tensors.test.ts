@@ -4,7 +4,7 @@ import { FunctionProtoSchema, ValueInfoProtoSchema } from "onnx-buf";
 import { inspect } from "ontrain";
 import { describe, expect, test, vi } from "vitest";
 
-import { expectFailure, fitUntil, open, stepsOfFit, temporary } from "../api/support.js";
+import { expectFailure, fitUntil, open, stepsOfFit, temporary, trainableNames } from "../api/support.js";
 import {
   fixturePath,
   floats,
@@ -16,7 +16,7 @@ import {
   type TestTensor,
 } from "../support/index.js";
 import { expectClose, named, readModel, runInOrt, writeModel } from "../support/index.js";
-import { dense, denseWeights, modelOf, quietly, trained } from "./support.js";
+import { dense, denseWeights, modelOf, quietly } from "./support.js";
 
 const FC = ["fc.weight", "fc.bias"];
 const fc = denseWeights("fc", 4, 3);
@@ -50,7 +50,7 @@ describe("fixed constants do not train", () => {
     ["a ramp", "Add", table(1, 16, (_, t) => t / 15 - 0.3), /ramp/],
   ])("%s", async (_, op, c, reason) => {
     const session = await quietly(modelOf(between(op), { ...layers(16, c.dims[1]), c }));
-    expect(trained(session)).toEqual(["in.weight", "in.bias", ...FC]);
+    expect(trainableNames(session)).toEqual(["in.weight", "in.bias", ...FC]);
     expect(session.description.tensors.at(-1)).toMatchObject({
       role: "constant",
       reason: expect.stringMatching(reason),
@@ -62,7 +62,7 @@ describe("fixed constants do not train", () => {
     "but a matrix whose elements merely follow their index does: %s",
     async (value) => {
       const c = table(16, 16, (row, column) => value(16 * row + column));
-      expect(trained(await quietly(modelOf(between("MatMul"), { ...layers(16), c })))).toContain("c");
+      expect(trainableNames(await quietly(modelOf(between("MatMul"), { ...layers(16), c })))).toContain("c");
     },
   );
 
@@ -71,7 +71,7 @@ describe("fixed constants do not train", () => {
     for (const op of ["Add", "MatMul"]) {
       const nodes = [dense("in", "x", "h"), node(op, ["h", name], "t"), dense("fc", "t", "y")];
       const session = await quietly(modelOf(nodes, { ...layers(4), [name]: table(4, 4, () => 0) }));
-      expect(trained(session)).toEqual(["in.weight", "in.bias", ...FC]);
+      expect(trainableNames(session)).toEqual(["in.weight", "in.bias", ...FC]);
     }
   });
 
@@ -89,9 +89,9 @@ describe("fixed constants do not train", () => {
     };
     const model = modelOf(nodes, { ...layers(8), ...fixed });
     const session = await quietly(model);
-    expect(trained(session)).toEqual(["in.weight", "in.bias", ...FC]);
+    expect(trainableNames(session)).toEqual(["in.weight", "in.bias", ...FC]);
     expect(session.description.warnings).toEqual([expect.stringMatching(/^"picker" may have been learned/)]);
-    expect(trained(await quietly(model, { lora: {} }))).toEqual(
+    expect(trainableNames(await quietly(model, { lora: {} }))).toEqual(
       ["in", "fc"].flatMap((name) => [`${name}.lora_A.weight`, `${name}.lora_B.weight`]),
     );
   });
@@ -103,14 +103,16 @@ describe("fixed constants do not train", () => {
       [anchors, FC],
       [randomFloats([60, 3]), ["412", ...FC]],
     ] as const) {
-      expect(trained(await quietly(modelOf(nodes, { ...fc, one: int64s([1]), 412: sizes })))).toEqual(learned);
+      expect(trainableNames(await quietly(modelOf(nodes, { ...fc, one: int64s([1]), 412: sizes })))).toEqual(learned);
     }
   });
 
   test("a mean image", async () => {
     const nodes = [node("Sub", ["x", "offsets"], "centred"), node("Conv", ["centred", "conv.weight"], "y")];
     const stored = { offsets: randomFloats([2, 5, 5]), "conv.weight": randomFloats([3, 2, 3, 3], 2) };
-    expect(trained(await quietly(modelOf(nodes, stored, { inputs: { x: ["n", 2, 5, 5] } })))).toEqual(["conv.weight"]);
+    expect(trainableNames(await quietly(modelOf(nodes, stored, { inputs: { x: ["n", 2, 5, 5] } })))).toEqual([
+      "conv.weight",
+    ]);
   });
 
   const normalised = [
@@ -132,7 +134,7 @@ describe("fixed constants do not train", () => {
   test("normalisers at either end, with a warning for one whose name says nothing", async () => {
     const heard: string[] = [];
     const session = await quietly(policy, { onWarning: (message) => heard.push(message) });
-    expect(trained(session)).toEqual(FC);
+    expect(trainableNames(session)).toEqual(FC);
     expect(heard).toEqual([expect.stringMatching(/^"a" may have been learned.*normalises the input.*trainable/)]);
     expect(session.description.warnings).toEqual(heard);
     expect((await inspect(policy)).warnings).toEqual(heard);
@@ -143,11 +145,11 @@ describe("fixed constants do not train", () => {
       await quietly(policy, { frozen: ["a"] }),
       await quietly(policy, { trainable: [/./, "a"] }),
     ];
-    expect([trained(frozen), trained(chosen)]).toEqual([FC, [...FC, "a"]]);
+    expect([trainableNames(frozen), trainableNames(chosen)]).toEqual([FC, [...FC, "a"]]);
     for (const session of [frozen, chosen]) {
       const again = await quietly(await session.exportModelForInferencing());
       expect([session.description.warnings, again.description.warnings]).toEqual([[], []]);
-      expect(trained(again)).toEqual(trained(session));
+      expect(trainableNames(again)).toEqual(trainableNames(session));
     }
   });
 
@@ -166,7 +168,7 @@ describe("fixed constants do not train", () => {
     const options = { batchSize: 4, checkpoint: temporary() };
     const whole = await quietly(policy, { trainable: [/./, "a"] });
     await fitUntil(await quietly(policy, { trainable: [/./, "a"] }), 1, data, options);
-    expect(trained(await quietly(policy, { checkpointState: options.checkpoint }))).toEqual([...FC, "a"]);
+    expect(trainableNames(await quietly(policy, { checkpointState: options.checkpoint }))).toEqual([...FC, "a"]);
     await expectFailure(
       (await quietly(policy, { frozen: ["fc.bias"] })).fit(data, options),
       "INVALID_ARGUMENT",
@@ -189,8 +191,8 @@ describe("fixed constants do not train", () => {
     const rest = { W: randomFloats([1, 3, 4]), R: randomFloats([1, 3, 3]), shape: int64s([1, 2, 3]) };
     const withState = (state: TestTensor) => quietly(modelOf(nodes, { ...rest, state }, { inputs: { x: [5, 2, 4] } }));
     const zero = await withState(floats([0, 0, 0], [1, 1, 3]));
-    expect([trained(zero), zero.description.warnings.length]).toEqual([["W", "R"], 1]);
-    expect(trained(await withState(randomFloats([1, 1, 3])))).toEqual(["W", "R", "state"]);
+    expect([trainableNames(zero), zero.description.warnings.length]).toEqual([["W", "R"], 1]);
+    expect(trainableNames(await withState(randomFloats([1, 1, 3])))).toEqual(["W", "R", "state"]);
   });
 });
 
@@ -209,7 +211,7 @@ describe("learned tensors train", () => {
     ["/block/Constant_1_output_0", scalar(0.044715), false],
   ])("%s", async (name, value, learned) => {
     const session = await quietly(modelOf(inside(node("Mul", ["h", name], "t")), { ...both, [name]: value }));
-    expect([trained(session).includes(name), session.description.warnings]).toEqual([learned, []]);
+    expect([trainableNames(session).includes(name), session.description.warnings]).toEqual([learned, []]);
   });
 
   test("a norm of one channel, and a temperature, that the exporter left unnamed", async () => {
@@ -222,8 +224,8 @@ describe("learned tensors train", () => {
     const stored = { const_1: floats([1]), const_2: floats([0]), const_3: randomFloats([4, 3]) };
     const withDivisor = (value: number) =>
       quietly(modelOf(nodes, { ...stored, const_4: scalar(value) }, { inputs: { x: ["n", 1, 4] } }));
-    expect(trained(await withDivisor(0.07312457))).toEqual([...Object.keys(stored), "const_4"]);
-    expect(trained(await withDivisor(0.07))).toEqual(Object.keys(stored));
+    expect(trainableNames(await withDivisor(0.07312457))).toEqual([...Object.keys(stored), "const_4"]);
+    expect(trainableNames(await withDivisor(0.07))).toEqual(Object.keys(stored));
   });
 
   test("a fresh PRelu slope, an orthogonal start and bilinear upsampling, but no Sobel filter", async () => {
@@ -243,7 +245,7 @@ describe("learned tensors train", () => {
       node("MatMul", ["t", "onnx::MatMul_3"], "y"),
     ];
     const session = await quietly(modelOf(nodes, stored, { inputs: { x: ["n", 1, 3, 3] } }));
-    expect([trained(session), session.description.warnings]).toEqual([Object.keys(stored).slice(1), []]);
+    expect([trainableNames(session), session.description.warnings]).toEqual([Object.keys(stored).slice(1), []]);
   });
 
   test("the dynamo exporter's marks decide over names and values", async () => {
@@ -255,7 +257,7 @@ describe("learned tensors train", () => {
         metadataProps: [{ key: "pkg.torch.export.graph_signature.InputSpec.kind", value: kind }],
       }),
     );
-    expect(trained(await quietly(writeModel(file)))).toEqual([...Object.keys(both), "std"]);
+    expect(trainableNames(await quietly(writeModel(file)))).toEqual([...Object.keys(both), "std"]);
   });
 
   test("those that a function keeps for all its calls", async () => {
@@ -282,7 +284,7 @@ describe("learned tensors train", () => {
     };
     file.functions = [create(FunctionProtoSchema, mix)];
     const [session, x] = [await quietly(writeModel(file)), randomFloats([2, 4])];
-    expect(trained(session)).toEqual(["in.weight", "in.bias", "function/own.Mix/w"]);
+    expect(trainableNames(session)).toEqual(["in.weight", "in.bias", "function/own.Mix/w"]);
     expectClose(named(await session.predict({ x }), "y"), named(await runInOrt(writeModel(file), { x }), "y"));
     await session.step({ x, labels: x });
     const exported = await runInOrt(await session.exportModelForInferencing(), { x });
@@ -322,7 +324,7 @@ describe("a quantized model", () => {
   test("keeps its scales frozen, and warns that little is left", async () => {
     const session = await quietly(model);
     expect(session.description.tensors.map(({ role }) => role)).toEqual(["quantized", "quantized", "weight"]);
-    expect(trained(session)).toEqual(["bias"]);
+    expect(trainableNames(session)).toEqual(["bias"]);
     expect(session.description.warnings).toEqual([expect.stringMatching(/97% .* quantized.*`lora`/)]);
   });
 
@@ -338,17 +340,17 @@ describe("a quantized model", () => {
     });
     await later.resetOptimizer();
     const last = await quietly(model, { checkpointState: await later.checkpointState.toBytes() });
-    expect([trained(last), await last.predict({ x })]).toEqual([["bias"], after]);
+    expect([trainableNames(last), await last.predict({ x })]).toEqual([["bias"], after]);
   });
 });
 
 test("frozen takes weights out of any choice, and of added layers", async () => {
   const model = modelOf([dense("in", "x", "h"), dense("fc", "h", "y")], { ...denseWeights("in", 4, 4), ...fc });
-  expect(trained(await quietly(model, { frozen: [/bias/] }))).toEqual(["in.weight", "fc.weight"]);
+  expect(trainableNames(await quietly(model, { frozen: [/bias/] }))).toEqual(["in.weight", "fc.weight"]);
   const adapted = await quietly(model, { lora: { rank: 2 }, frozen: ["lora_A"] });
   const before = await adapted.toBuffer(false);
   await adapted.step({ x: randomFloats([2, 4]), labels: randomFloats([2, 3]) });
-  expect(trained(adapted)).toEqual(["in.lora_B.weight"]);
+  expect(trainableNames(adapted)).toEqual(["in.lora_B.weight"]);
   expect((await adapted.toBuffer(false)).filter((value, i) => value !== before[i]).length).toBe(8);
   await expectFailure(quietly(model, { frozen: ["fx"] }), "INVALID_ARGUMENT", /frozen pattern "fx" matches no/);
 });

@@ -5,15 +5,12 @@ import { inspect, LoraAdapter, runtimeInfo, setSeed, type Tensor, TrainingSessio
 import { expect, onTestFinished, test } from "vitest";
 
 import { writeSafetensors } from "../../../js/lora/safetensors.js";
+import { trainableNames } from "../api/support.js";
 import { buildModel, expectClose, int64s, named, node, randomFloats, readWeights, runInOrt } from "../support/index.js";
 import { loraFixture, losses, modelPath, peftAdapter } from "./support.js";
 
 const { feeds, unpadded, expected } = loraFixture("llama");
 const llama = { model: modelPath("llama"), loss: "causalLm" } as const;
-
-function trainable(session: TrainingSession): string[] {
-  return session.parameters.filter((parameter) => parameter.trainable).map(({ name }) => name);
-}
 
 test("a fresh adapter changes no output, and covers all linear layers but the output projection", async () => {
   await using session = await TrainingSession.create({ ...llama, lora: {} });
@@ -21,7 +18,9 @@ test("a fresh adapter changes no output, and covers all linear layers but the ou
   const { loraTargets } = await inspect(llama.model);
   expect(loraTargets).toContain("lm_head");
   const adapted = loraTargets.filter((module) => module !== "lm_head");
-  expect(trainable(session)).toEqual(adapted.flatMap((module) => ["A", "B"].map((x) => `${module}.lora_${x}.weight`)));
+  expect(trainableNames(session)).toEqual(
+    adapted.flatMap((module) => ["A", "B"].map((x) => `${module}.lora_${x}.weight`)),
+  );
 
   const a = await session.checkpointState.getParameter("model.layers.0.self_attn.q_proj.lora_A.weight");
   const largest = Math.max(...Array.from(a.data as Float32Array, Math.abs)) * Math.sqrt(Number(a.dims[1]));
@@ -61,7 +60,7 @@ test("a saved adapter trains on alike, with its alpha, dropout and head", async 
   // 0.1.0 wrote such a head all the same, with its settings in the header.
   const state = first.checkpointState;
   const tensors = await Promise.all(
-    trainable(first).map(
+    trainableNames(first).map(
       async (name) => [`base_model.model.${name}`, await state.getParameter(name)] as [string, Tensor],
     ),
   );

@@ -3,7 +3,7 @@ import type { NestedFeeds, SessionOptions } from "ontrain";
 import * as nn from "ontrain/nn";
 import { describe, expect, test } from "vitest";
 
-import { expectFailure, open } from "../api/support.js";
+import { expectFailure, open, trainableNames } from "../api/support.js";
 import {
   buildModel,
   expectAllClose,
@@ -122,7 +122,7 @@ describe("several chunks give the gradients of whole logits", () => {
     await chunked.step(feeds);
     await whole.fromBuffer(await chunked.toBuffer());
     expectClose((await chunked.trainStep(feeds)).loss, (await whole.trainStep(feeds)).loss, { relative: 1e-3 });
-    const names = whole.parameters.filter(({ trainable }) => trainable).map(({ name }) => name);
+    const names = trainableNames(whole);
     expect(names.filter((name) => name.startsWith("lm_head"))).toHaveLength(2);
     const expected = await Promise.all(names.map(async (name) => [name, await whole.getGradient(name)] as const));
     await expectAllClose((name) => chunked.getGradient(name), Object.fromEntries(expected), { relative: 1e-3 });

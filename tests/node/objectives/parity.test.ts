@@ -3,7 +3,7 @@ import type { Metric, NestedFeeds, Optimizer, SessionOptions, TrainingSession } 
 import * as nn from "ontrain/nn";
 import { describe, expect, onTestFinished, test } from "vitest";
 
-import { open } from "../api/support.js";
+import { open, trainableNames } from "../api/support.js";
 import { peftAdapter } from "../lora/support.js";
 import { expectAllClose, expectClose, fixtureModel, fixturesIn, loadFixture, type Tensors } from "../support/index.js";
 
@@ -76,7 +76,7 @@ describe.each(fixturesIn("objectives"))("%s", (name) => {
 
   test("trains and evaluates as the reference does", async () => {
     const session = await start();
-    const trained = session.parameters.filter((each) => each.trainable).map((each) => each.name);
+    const trained = trainableNames(session);
     expect(trained.sort()).toEqual(Object.keys(group("gradients")).sort());
 
     const losses: number[] = [];
