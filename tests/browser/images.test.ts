@@ -129,8 +129,7 @@ test("a worker decodes and trains", async () => {
 });
 
 test("a large JPEG that is decoded small for augmenting is the same picture, in each of EXIF's orientations", async () => {
-  const { page } = await openPage();
-  await importData(page);
+  const page = await open();
   const errors = await page.evaluate(async () => {
     const canvas = new OffscreenCanvas(1603, 1001);
     const context = canvas.getContext("2d")!;

@@ -1,12 +1,12 @@
 // An adapter for a real language model, in Python's peft and in transformers.js.
-import { mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
-import { tmpdir } from "node:os";
-import { join } from "node:path";
+import { readFileSync, writeFileSync } from "node:fs";
+import { dirname, join } from "node:path";
 import { shutdown, TrainingSession } from "ontrain";
-import { afterEach, expect, onTestFinished, test } from "vitest";
+import { afterEach, expect, test } from "vitest";
 
 import { root, run } from "../../wasm/scripts/host.mjs";
 import { openPage } from "../browser/support/index.js";
+import { temporary } from "../node/api/support.js";
 import { expectClose, int64s, named, randomFloats } from "../node/support/index.js";
 import { smollm2, SOURCE } from "./smollm2.js";
 import { transformersJsRoutes } from "./transformers-js.js";
@@ -41,10 +41,7 @@ test("peft loads our export, and gives our logits", async () => {
   await using session = await adaptedSession(folder);
   await using adapter = await session.exportAdapter();
   const { weights, config } = await adapter.toPeft();
-  const saved = mkdtempSync(join(tmpdir(), "ontrain-"));
-  onTestFinished(() => {
-    rmSync(saved, { recursive: true });
-  });
+  const saved = dirname(temporary());
   writeFileSync(join(saved, "adapter_model.safetensors"), weights);
   writeFileSync(join(saved, "adapter_config.json"), JSON.stringify(config));
   const { ids } = tokenizer.encode(PROMPT);

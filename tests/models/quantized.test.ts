@@ -7,8 +7,8 @@ import { expect, test } from "vitest";
 
 import { run } from "../../wasm/scripts/host.mjs";
 import { temporary } from "../node/api/support.js";
-import { loadFixture, named, type Tensors, toNumbers } from "../node/support/index.js";
-import { percent, preparedModel, pythonWithTorch } from "./support.js";
+import { named, type Tensors, toNumbers } from "../node/support/index.js";
+import { megabytes, percent, preparedReference, pythonWithTorch } from "./support.js";
 
 const CHECK = "import onnx, sys; onnx.checker.check_model(sys.argv[1], full_check=True)";
 
@@ -30,9 +30,7 @@ async function accuracyInOrt(model: Uint8Array, batches: Tensors[]): Promise<num
 }
 
 test("the 8-bit MiniLM classifier is within 2 points of the float one", async ({ annotate }) => {
-  const folder = await preparedModel("minilm");
-  const { info, group } = loadFixture<{ classes: number; heldOutBatches: number }>(join(folder, "reference"));
-  const batches = (split: string, length: number) => Array.from({ length }, (_, i) => group(`${split}${i}`));
+  const { folder, info, batches } = await preparedReference<{ classes: number; heldOutBatches: number }>("minilm");
   await using session = await TrainingSession.create({
     model: join(folder, "model.onnx"),
     head: { classes: info.classes },
@@ -40,8 +38,8 @@ test("the 8-bit MiniLM classifier is within 2 points of the float one", async ({
     optimizer: { type: "adamw", learningRate: 1e-4 },
     seed: 1,
   });
-  await session.fit(() => batches("train", 40));
-  const heldOut = batches("heldOut", info.heldOutBatches);
+  await session.fit(batches("train", 40));
+  const heldOut = batches("heldOut", info.heldOutBatches)();
   const { accuracy = NaN } = await session.evaluate(() => heldOut);
 
   const measure = async (quantize: "q8" | "q4") => {
@@ -50,9 +48,7 @@ test("the 8-bit MiniLM classifier is within 2 points of the float one", async ({
     writeFileSync(path, bytes);
     await run(await pythonWithTorch(), ["-c", CHECK, path]);
     const reached = await accuracyInOrt(bytes, heldOut);
-    await annotate(
-      `${quantize}: ${(file.size / 1e6).toFixed(1)} MB, ${percent(reached)}; in floats ${percent(accuracy)}`,
-    );
+    await annotate(`${quantize}: ${megabytes(file.size)}, ${percent(reached)}; in floats ${percent(accuracy)}`);
     return reached;
   };
   expect(accuracy).toBeGreaterThan(0.5);

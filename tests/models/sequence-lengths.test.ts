@@ -4,7 +4,7 @@ import { runtimeInfo, shutdown, TrainingSession } from "ontrain";
 import { expect, test } from "vitest";
 
 import { int64s, type Tensors } from "../node/support/index.js";
-import { percent, preparedModel } from "./support.js";
+import { megabytes, percent, preparedModel } from "./support.js";
 
 async function createSession(): Promise<TrainingSession> {
   const model = join(await preparedModel("minilm"), "model.onnx");
@@ -27,7 +27,7 @@ test("200 lengths leave the heap within 10% of what the longest needs", async ({
   const longest = await heapAfter([200, 200]);
   // Rising lengths are the hard order: each outgrows the memory of the one before.
   const all = await heapAfter(Array.from({ length: 200 }, (_, index) => index + 1));
-  await annotate(`heap ${(all / 1e6).toFixed(1)} MB, the longest alone ${(longest / 1e6).toFixed(1)} MB`);
+  await annotate(`heap ${megabytes(all)}, the longest alone ${megabytes(longest)}`);
   expect(all).toBeLessThanOrEqual(1.1 * longest);
 });
 

@@ -1,12 +1,12 @@
 import { execFile } from "node:child_process";
-import { cpSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
-import { tmpdir } from "node:os";
-import { join } from "node:path";
+import { cpSync, readFileSync, writeFileSync } from "node:fs";
+import { dirname, join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { promisify } from "node:util";
 import type { Worker } from "node:worker_threads";
 import { configure, OntrainError, runtimeInfo, shutdown, TrainingSession } from "ontrain";
-import { afterEach, describe, expect, onTestFinished, test } from "vitest";
+import { afterEach, describe, expect, test } from "vitest";
+import { temporary } from "./api/support.js";
 import { fixtureModel, loadFixture, randomFloats } from "./support/index.js";
 
 const batch = loadFixture("basic/mlp").group("batch0");
@@ -60,8 +60,7 @@ describe("configure", () => {
   });
 
   test("assetsUrl names the folder to load from, and files of another build are refused", async () => {
-    const folder = mkdtempSync(join(tmpdir(), "ontrain-assets-"));
-    onTestFinished(() => rmSync(folder, { recursive: true }));
+    const folder = dirname(temporary());
     configure({ threads: 1, assetsUrl: folder });
     await expect(runtimeInfo()).rejects.toThrow(`Could not load file://${folder}/engine-`);
 

@@ -1,11 +1,8 @@
-import { mkdtempSync, rmSync } from "node:fs";
-import { tmpdir } from "node:os";
-import { join } from "node:path";
 import { inspect, LoraAdapter, runtimeInfo, setSeed, type Tensor, TrainingSession } from "ontrain";
-import { expect, onTestFinished, test } from "vitest";
+import { expect, test } from "vitest";
 
 import { writeSafetensors } from "../../../js/lora/safetensors.js";
-import { trainableNames } from "../api/support.js";
+import { temporary, trainableNames } from "../api/support.js";
 import { buildModel, expectClose, int64s, named, node, randomFloats, readWeights, runInOrt } from "../support/index.js";
 import { loraFixture, losses, modelPath, peftAdapter } from "./support.js";
 
@@ -40,10 +37,7 @@ test("only the adapters have gradients and moments, and the base stays as it was
 });
 
 test("a saved adapter trains on alike, with its alpha, dropout and head", async () => {
-  const folder = mkdtempSync(join(tmpdir(), "ontrain-"));
-  onTestFinished(() => {
-    rmSync(folder, { recursive: true });
-  });
+  const path = temporary("adapter");
   const batch = {
     ...feeds,
     labels: int64s(Array.from({ length: Number(named(feeds, "labels").dims[0]) }, (_, i) => i % 3)),
@@ -53,8 +47,8 @@ test("a saved adapter trains on alike, with its alpha, dropout and head", async 
   await using first = await TrainingSession.create({ ...options, ...added });
   await losses(first, batch, 3);
   await using adapter = await first.exportAdapter();
-  await adapter.save(join(folder, "adapter"));
-  await using loaded = await LoraAdapter.create(join(folder, "adapter"));
+  await adapter.save(path);
+  await using loaded = await LoraAdapter.create(path);
   // PyTorch's Llama has no module that pools and classifies with a bias.
   await expect(adapter.toPeft()).rejects.toThrow(/PEFT could not load.*head/);
   // 0.1.0 wrote such a head all the same, with its settings in the header.

@@ -1,11 +1,10 @@
 // Against what Python's peft computed, and against onnxruntime-web.
-import { readFileSync } from "node:fs";
 import * as ort from "onnxruntime-web";
 import { TrainingSession } from "ontrain";
 import { describe, expect, test } from "vitest";
 
-import { expectAllClose, expectClose, fixturePath, readSafetensors, runInOrt } from "../support/index.js";
-import { CASES, loraFixture, losses, modelPath, peftAdapter, withoutPeftPrefix } from "./support.js";
+import { expectAllClose, expectClose, readSafetensors, runInOrt } from "../support/index.js";
+import { CASES, loraFixture, losses, modelPath, peftAdapter, peftTensors, withoutPeftPrefix } from "./support.js";
 
 describe.for(CASES)("$model", ({ name, model }) => {
   const { info, group, feeds, unpadded, expected } = loraFixture(name);
@@ -29,7 +28,7 @@ describe.for(CASES)("$model", ({ name, model }) => {
 
     await using trained = await session.exportAdapter();
     const { weights, config } = await trained.toPeft();
-    const saved = readSafetensors(readFileSync(fixturePath(`lora/${name}-trained/adapter_model.safetensors`))).tensors;
+    const saved = peftTensors(`${name}-trained`);
     const ours = readSafetensors(weights).tensors;
     expect(Object.keys(ours).sort()).toEqual(Object.keys(saved).sort());
     await expectAllClose((key) => ours[key], saved, { relative: 1e-2 });

@@ -14,7 +14,7 @@ import {
   runInOrt,
   type Tensors,
 } from "../support/index.js";
-import { losses, modelPath, peftAdapter } from "./support.js";
+import { losses, modelPath, peftAdapter, peftTensors } from "./support.js";
 
 interface Info {
   models: string[];
@@ -26,9 +26,6 @@ const CASES = ["lm-head", "own-lm-head", "distilbert", "bert-tokens"].flatMap((n
   loadFixture<Info>(`lora/whole/${name}`).info.models.map((file) => ({ name, file })),
 );
 
-const fileOf = (name: string, file: string): Buffer => readFileSync(fixturePath(`lora/whole/${name}/adapter_${file}`));
-const tensorsOf = (name: string): Tensors => readSafetensors(fileOf(name, "model.safetensors")).tensors;
-
 describe.for(CASES)("$file", ({ name, file }) => {
   const { info, group } = loadFixture<Info>(`lora/whole/${name}`);
   const [model, feeds, logits] = [modelPath(`whole/${file}`), group("feeds"), group("logits")];
@@ -36,7 +33,7 @@ describe.for(CASES)("$file", ({ name, file }) => {
   test("predicts as PEFT does, after a round trip through each format", async () => {
     await using read = await peftAdapter(`whole/${name}`);
     const files = await read.toPeft();
-    const saved = Object.entries(tensorsOf(name)).filter(([key]) => !key.includes(".base_layer."));
+    const saved = Object.entries(peftTensors(`whole/${name}`)).filter(([key]) => !key.includes(".base_layer."));
     expect(readSafetensors(files.weights).tensors).toEqual(Object.fromEntries(saved));
 
     await using viaPeft = await LoraAdapter.fromPeft(files);
@@ -68,8 +65,8 @@ describe.for(CASES)("$file", ({ name, file }) => {
 /** The DistilBERT adapter, with these tensors added or changed, and with other `modules_to_save`. */
 function changed(tensors: Tensors, modules: string[]): Promise<LoraAdapter> {
   const added = Object.entries(tensors).map(([key, tensor]) => [`base_model.model.${key}`, tensor] as const);
-  const all = Object.entries({ ...tensorsOf("distilbert"), ...Object.fromEntries(added) });
-  const config = JSON.parse(fileOf("distilbert", "config.json").toString()) as object;
+  const all = Object.entries({ ...peftTensors("whole/distilbert"), ...Object.fromEntries(added) });
+  const config = JSON.parse(readFileSync(fixturePath("lora/whole/distilbert/adapter_config.json"), "utf8")) as object;
   const weights = writeSafetensors({ tensors: all, metadata: {} });
   return LoraAdapter.fromPeft({ weights, config: { ...config, modules_to_save: modules } });
 }

@@ -1,8 +1,9 @@
 import { readdirSync, readFileSync } from "node:fs";
-import { type ErrorCode, inspect, OntrainError } from "ontrain";
+import { type ErrorCode, inspect } from "ontrain";
 import { fromTfjs, type TfjsOptions } from "ontrain/nn";
 import { expect, onTestFinished, test } from "vitest";
 import { serve } from "../../browser/support/server.js";
+import { expectFailure } from "../api/support.js";
 import { expectAllClose, expectClose, fixturePath, int64s } from "../support/index.js";
 import { open, SAVED_MODELS, savedModel } from "./support.js";
 
@@ -31,11 +32,6 @@ test("the weights come from beside a URL, or from the caller", async () => {
     expect(await fromTfjs(bytesOf("teachable"), { weights })).toEqual(expected);
   }
 });
-
-async function expectFailure(loading: Promise<unknown>, code: ErrorCode, message: RegExp): Promise<void> {
-  await expect(loading).rejects.toBeInstanceOf(OntrainError);
-  await expect(loading).rejects.toMatchObject({ code, message: expect.stringMatching(message) });
-}
 
 test("a file that is missing, cut or a web page is reported", async () => {
   const [first = "", second = ""] = SHARDS;

@@ -1,9 +1,8 @@
-import { mkdtempSync, readFileSync, rmSync } from "node:fs";
-import { tmpdir } from "node:os";
-import { join } from "node:path";
+import { readFileSync } from "node:fs";
 import { CheckpointState, TrainingSession } from "ontrain";
-import { describe, expect, onTestFinished, test } from "vitest";
+import { describe, expect, test } from "vitest";
 
+import { temporary } from "../api/support.js";
 import { expectClose, fixturePath, named, runInOrt, sliceRows } from "../support/index.js";
 import { ortCase } from "./cases.js";
 
@@ -127,10 +126,8 @@ describe("what the old API lacked", () => {
   });
 
   test("fit, with saving and resuming", async () => {
-    const folder = mkdtempSync(join(tmpdir(), "ontrain-"));
-    onTestFinished(() => rmSync(folder, { recursive: true }));
     const { files, batch } = ortCase("cnn");
-    const options = { batchSize: 3, shuffle: false, checkpoint: join(folder, "run") };
+    const options = { batchSize: 3, shuffle: false, checkpoint: temporary() };
     await using whole = await TrainingSession.create(files);
     await whole.fit(batch(0), { ...options, epochs: 4, checkpoint: undefined });
     await using first = await TrainingSession.create(files);
