@@ -3,7 +3,7 @@ import { configure, shutdown, TrainingSession } from "ontrain";
 import { expect, onTestFinished, test } from "vitest";
 
 import { bitsOf, expectFailure, open } from "./api/support.js";
-import { tokens } from "./objectives/support.js";
+import { answers } from "./objectives/support.js";
 import { buildModel, expectClose, fixturePath, fixturesIn, floats, loadFixture } from "./support/index.js";
 import { node, type NodeSpec, randomFloats } from "./support/index.js";
 
@@ -75,7 +75,7 @@ test("any number of threads gives the same bits", async () => {
 test("a step that would not fit recomputes, unless that is turned off, with the same bits", async () => {
   onTestFinished(() => shutdown().then(() => configure({})));
   const options = { model: fixturePath("architectures/llama.torchscript.onnx"), loss: "causalLm", seed: 1 } as const;
-  const batch = { ...tokens(2000, 32), labels: tokens(2000, 32).input_ids };
+  const batch = answers(2000, 32);
   const needOf = async (recompute?: boolean) => {
     await using session = await TrainingSession.create({ ...options, recompute });
     return (await session.estimateMemory({ input_ids: batch.input_ids.dims })).activationBytes;

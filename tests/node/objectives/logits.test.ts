@@ -14,7 +14,7 @@ import {
   randomFloats,
 } from "../support/index.js";
 import { int64s, toNumbers } from "../support/index.js";
-import { tokens } from "./support.js";
+import { answers, tokens } from "./support.js";
 
 /** So many that a chunk has 128 rows. */
 const VOCABULARY = 65_536;
@@ -54,10 +54,6 @@ const BIAS_AND_CAP = [
 const ON_OUTPUT = { targets: ["mix", "lm_head"], rank: 2 };
 
 type Shapes = Record<string, number[] | Record<string, number[]>>;
-const answers = (rows: number, length: number, seed = 1) => {
-  const { input_ids } = tokens(rows, length, seed);
-  return { input_ids, labels: input_ids };
-};
 const LOSSES: Record<string, { input: string; shapes: (dims: number[]) => Shapes }> = {
   causalLm: { input: "input_ids", shapes: (dims) => ({ input_ids: dims }) },
   seq2seq: { input: "decoder_input_ids", shapes: (dims) => ({ labels: dims }) },

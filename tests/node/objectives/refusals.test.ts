@@ -5,12 +5,11 @@ import { describe, expect, test } from "vitest";
 
 import { bitsOf, expectFailure, mlpData, open, openWarning } from "../api/support.js";
 import { fixturePath, floats, int64s, randomFloats } from "../support/index.js";
-import { BERT, LLAMA, T5, tokens } from "./support.js";
+import { answers, BERT, LLAMA, T5, tokens } from "./support.js";
 
 const { input, labels } = mlpData(4);
 const search = { model: BERT, embedding: {}, loss: "inBatchNegatives" } as const;
 const dpo = { model: LLAMA, lora: {}, loss: "dpo" } as const;
-const answer = (rows: number) => ({ ...tokens(rows, 5), labels: tokens(rows, 5).input_ids });
 const expression = (compute: Parameters<typeof nn.loss<"input" | "y", "logits" | "scores">>[0]) => ({
   loss: nn.loss(compute),
 });
@@ -72,15 +71,15 @@ describe("at a step", () => {
     ["unequal parts", search, { ...pair, positive: tokens(2, 4) }, /"anchor" and "positive".*\[3, \d+\] and \[2,/],
     ["a triplet without a negative", { ...search, loss: "triplet" }, pair, /lack "negative"/],
     ["no pooling", { model: BERT, loss: "inBatchNegatives" }, pair, /`embedding: \{\}`/],
-    ["answers without labels", dpo, { chosen: answer(2), rejected: tokens(2, 5) }, /lack "rejected.labels"/],
+    ["answers without labels", dpo, { chosen: answers(2, 5), rejected: tokens(2, 5) }, /lack "rejected.labels"/],
     [
       "an answer with no token",
       dpo,
-      { chosen: answer(1), rejected: { ...tokens(1, 2), labels: int64s([-100, -100], [1, 2]) } },
+      { chosen: answers(1, 5), rejected: { ...tokens(1, 2), labels: int64s([-100, -100], [1, 2]) } },
       /"rejected.labels" has no token that counts/,
     ],
-    ["unequal answers", dpo, { chosen: answer(2), rejected: answer(1) }, /have 2 and 1/],
-    ["no start token", { model: T5, loss: "seq2seq" }, answer(2), /decoder_start_token_id/],
+    ["unequal answers", dpo, { chosen: answers(2, 5), rejected: answers(1, 5) }, /have 2 and 1/],
+    ["no start token", { model: T5, loss: "seq2seq" }, answers(2, 5), /decoder_start_token_id/],
     ["another teacher", { loss: "distillation" }, { input: input!, teacher: randomFloats([4, 6]) }, /"teacher"/],
     ["no weights", weighted, { input: input!, labels: labels! }, /lack "w"/],
     ["too few weights", weighted, { input: input!, labels: labels!, w: floats([1, 2]) }, /"w" has the shape \[2\]/],

@@ -5,7 +5,7 @@ import { afterAll, expect, test } from "vitest";
 
 import { bitsOf, expectFailure, mlpData, open, temporary } from "../api/support.js";
 import { fixturePath, floats, int64s, randomFloats } from "../support/index.js";
-import { BERT, T5, tokens } from "./support.js";
+import { answers, BERT, T5, tokens } from "./support.js";
 
 // In Node, a GPU cannot be sent to a worker.
 const worker = process.env.ONTRAIN_TEST_BACKEND !== "webgpu";
@@ -13,10 +13,6 @@ if (worker) configure({ worker });
 afterAll(shutdown);
 
 const ROWS = 10;
-const answers = (length: number, seed: number) => ({
-  ...tokens(ROWS, length, seed),
-  labels: tokens(ROWS, length, seed).input_ids,
-});
 const positions = (offset: number) => int64s(Array.from({ length: ROWS }, (_, row) => (row % 3) + offset));
 const weights = floats(Array.from({ length: ROWS }, (_, row) => row % 3));
 const lora = { rank: 2, dropout: 0.2 };
@@ -53,10 +49,10 @@ test.each<[string, Partial<SessionOptions>, NestedFeeds]>([
   [
     "dpo on 4-bit weights",
     { model: fixturePath("lora/llama-q4.onnx"), lora, loss: "dpo" },
-    { chosen: answers(5, 1), rejected: answers(4, 2) },
+    { chosen: answers(ROWS, 5, 1), rejected: answers(ROWS, 4, 2) },
   ],
   ["distillation", { loss: "distillation" }, { input: mlpData(ROWS).input!, teacher: randomFloats([ROWS, 5]) }],
-  ["seq2seq", { model: T5, lora, loss: { type: "seq2seq", decoderStartToken: 0 } }, answers(4, 1)],
+  ["seq2seq", { model: T5, lora, loss: { type: "seq2seq", decoderStartToken: 0 } }, answers(ROWS, 4, 1)],
   [
     "span",
     { model: BERT, head: { type: "span" }, trainable: "none", loss: "span" },

@@ -13,3 +13,9 @@ export function tokens(rows: number, length: number, seed = 1, most = 13) {
   const ids = Array.from({ length: rows * length }, (_, at) => 1 + ((at * at + seed * (at + length)) % most));
   return { input_ids: int64s(ids, [rows, length]) };
 }
+
+/** Those tokens, as their own labels. */
+export function answers(rows: number, length: number, seed = 1) {
+  const { input_ids } = tokens(rows, length, seed);
+  return { input_ids, labels: input_ids };
+}
