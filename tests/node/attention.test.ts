@@ -2,7 +2,7 @@
 import { configure, shutdown, TrainingSession } from "ontrain";
 import { expect, onTestFinished, test } from "vitest";
 
-import { bitsOf, expectFailure, open } from "./api/support.js";
+import { bitsOf, expectFailure, expectSameBitsOnAnyThreads, open } from "./api/support.js";
 import { answers } from "./objectives/support.js";
 import { buildModel, expectClose, fixturePath, fixturesIn, floats, loadFixture } from "./support/index.js";
 import { node, type NodeSpec, randomFloats } from "./support/index.js";
@@ -61,15 +61,7 @@ test("with dropout, it drops what the separate operators drop", async () => {
 });
 
 test("any number of threads gives the same bits", async () => {
-  onTestFinished(() => shutdown().then(() => configure({})));
-  const trained = async (threads: number) => {
-    await shutdown();
-    configure({ threads });
-    await using session = await TrainingSession.create({ ...LLAMA, seed: 1 });
-    await session.step(loadFixture("long/llama-sdpa.torchscript").group("feeds"));
-    return await bitsOf(session);
-  };
-  expect(await trained(3)).toBe(await trained(1));
+  await expectSameBitsOnAnyThreads({ ...LLAMA, seed: 1 }, loadFixture("long/llama-sdpa.torchscript").group("feeds"));
 });
 
 test("a step that would not fit recomputes, unless that is turned off, with the same bits", async () => {

@@ -1,9 +1,8 @@
-// Long sequences. tests/node/parity-architectures.test.ts compares the same models with PyTorch.
-import { configure, shutdown, TrainingSession } from "ontrain";
+// Long sequences. tests/node/parity-architectures.test.ts compares exported LSTMs and GRUs with PyTorch.
 import * as nn from "ontrain/nn";
-import { describe, expect, onTestFinished, test } from "vitest";
+import { describe, expect, test } from "vitest";
 
-import { bitsOf, open } from "./api/support.js";
+import { expectSameBitsOnAnyThreads, open } from "./api/support.js";
 import { int64s, randomFloats } from "./support/index.js";
 
 const batch = (steps: number) => ({ input: randomFloats([11, steps, 3]), labels: int64s(new Uint8Array(11).fill(1)) });
@@ -21,14 +20,6 @@ describe.each(Object.entries({ lstm: nn.lstm, gru: nn.gru }))("%s", (_, recurren
   });
 
   test("any number of threads gives the same bits", async () => {
-    onTestFinished(() => shutdown().then(() => configure({})));
-    const trained = async (threads: number) => {
-      await shutdown();
-      configure({ threads });
-      await using session = await TrainingSession.create(options);
-      await session.step(batch(40));
-      return await bitsOf(session);
-    };
-    expect(await trained(3)).toBe(await trained(1));
+    await expectSameBitsOnAnyThreads(options, batch(40));
   });
 });

@@ -2,7 +2,16 @@ import { mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 
-import { type ErrorCode, type Feeds, OntrainError, type SessionOptions, setSeed, TrainingSession } from "ontrain";
+import {
+  configure,
+  type ErrorCode,
+  type Feeds,
+  OntrainError,
+  type SessionOptions,
+  setSeed,
+  shutdown,
+  TrainingSession,
+} from "ontrain";
 import { expect, onTestFinished } from "vitest";
 
 import { fixturePath, int64s, randomFloats, type Tensors } from "../support/index.js";
@@ -93,4 +102,17 @@ export async function stepsOfFit(
 
 export function trainableNames({ parameters }: TrainingSession): string[] {
   return parameters.filter(({ trainable }) => trainable).map(({ name }) => name);
+}
+
+/** Makes one step on three threads and on one, each in a runtime of its own. */
+export async function expectSameBitsOnAnyThreads(options: SessionOptions, feeds: Feeds): Promise<void> {
+  onTestFinished(() => shutdown().then(() => configure({})));
+  const trained = async (threads: number) => {
+    await shutdown();
+    configure({ threads });
+    await using session = await TrainingSession.create(options);
+    await session.step(feeds);
+    return await bitsOf(session);
+  };
+  expect(await trained(3)).toBe(await trained(1));
 }
