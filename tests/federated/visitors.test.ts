@@ -1,7 +1,6 @@
 // What visitors' browsers do to a node.
-import { launch } from "puppeteer-core";
-import { expect, onTestFinished, test } from "vitest";
-import { ensureBrowser } from "../../wasm/scripts/browsers.mjs";
+import { expect, test } from "vitest";
+import { launchThrottling } from "../browser/support/throttling.js";
 import { feedsOf, inNumpy, linearModel, linearSession, rowsOf, START } from "./support/linear.js";
 import { startNode, until } from "./support/nodes.js";
 import { joinFrom, openSite } from "./support/pages.js";
@@ -95,21 +94,10 @@ test("clocks that are hours off are corrected across origins, and without Date t
 
 test("a hidden tab, whose timers the browser slows to one a minute, keeps its place", async () => {
   const { server } = await openSite(newProxy());
-  // Playwright keeps every tab visible, and turns throttling off.
-  const browser = await launch({
-    executablePath: await ensureBrowser("chromium"),
-    args: [
-      "--disable-gpu",
-      "--enable-features=IntensiveWakeUpThrottling:grace_period_seconds/1",
-      ...(process.getuid?.() === 0 ? ["--no-sandbox"] : []),
-    ],
-    ignoreDefaultArgs: [
-      "--disable-background-timer-throttling",
-      "--disable-backgrounding-occluded-windows",
-      "--disable-renderer-backgrounding",
-    ],
-  });
-  onTestFinished(() => browser.close());
+  const browser = await launchThrottling([
+    "--disable-gpu",
+    "--enable-features=IntensiveWakeUpThrottling:grace_period_seconds/1",
+  ]);
   const page = await browser.newPage();
   await page.goto(server.url);
   await joinFrom(page, "page", { rows, heartbeat: 10 });

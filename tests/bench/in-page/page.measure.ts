@@ -1,10 +1,9 @@
 // What a visitor notices: the wait for the first step, a page that stutters, and a run that slows in the background.
 import type { Page } from "playwright-core";
-import puppeteer from "puppeteer-core";
-import { expect, onTestFinished, test } from "vitest";
-import { ensureBrowser } from "../../../wasm/scripts/browsers.mjs";
+import { expect, test } from "vitest";
 import { openPage } from "../../browser/support/index.js";
 import { routesOf } from "../../browser/support/server.js";
+import { launchThrottling } from "../../browser/support/throttling.js";
 import { median } from "../contest.js";
 import { artifactFolder, modelFolder } from "../prepare.js";
 
@@ -100,17 +99,7 @@ test.for(["a URL", "bytes"])(
 
 test("the pace of fit in a hidden tab", async () => {
   const { server } = await openPage({ routes: routesOf("/models", await modelFolder("mlp")) });
-  // Playwright keeps every tab visible, and both drivers switch throttling off unless told otherwise.
-  const browser = await puppeteer.launch({
-    executablePath: await ensureBrowser("chromium"),
-    args: process.getuid?.() === 0 ? ["--no-sandbox"] : [],
-    ignoreDefaultArgs: [
-      "--disable-background-timer-throttling",
-      "--disable-backgrounding-occluded-windows",
-      "--disable-renderer-backgrounding",
-    ],
-  });
-  onTestFinished(() => browser.close());
+  const browser = await launchThrottling();
   const [other, page] = [await browser.newPage(), await browser.newPage()];
   await page.goto(server.url);
 
