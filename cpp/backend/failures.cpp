@@ -14,10 +14,7 @@ void FailOnElement(const Instruction& instruction, int64_t position, int64_t ind
     const auto& check = instruction.As<FiniteCheck>();
     Fail(ErrorCode::kNonFinite, check.subjects[static_cast<size_t>(position)], check.verdict);
   }
-  FailOnIndex(RangeOfIndices(instruction), position, index);
-}
-
-void FailOnIndex(const IndexRange& range, int64_t position, int64_t index) {
+  const IndexRange range = RangeOfIndices(instruction);
   Fail(ErrorCode::kInvalidArgument, "The ", range.noun, " ", index, " at position ", position,
        " is out of range: it must be at least ", range.wraps ? -range.size : 0, " and less than ", range.size, ".",
        index < 0 ? "" : range.advice);

@@ -13,7 +13,6 @@ IndexRange RangeOfIndices(const Instruction& instruction);
 
 // For the first bad element that the instruction found. `index` is its value, if it is one.
 [[noreturn]] void FailOnElement(const Instruction& instruction, int64_t position, int64_t index = 0);
-[[noreturn]] void FailOnIndex(const IndexRange& range, int64_t position, int64_t index);
 
 // Says which node of the model the error came from.
 [[noreturn]] void FailIn(const Plan& plan, const Instruction& instruction, const Error& error);

@@ -179,10 +179,15 @@ std::shared_ptr<const lowering::Registry> lowering::RegistryWith(std::vector<Cus
 }
 
 std::string lowering::CustomOpIn(const onnx::Model& model, const Registry& registry) {
-  for (const onnx::Graph* graph : AllGraphs(model.graph)) {
-    for (const onnx::Node& node : graph->nodes) {
+  std::vector<const std::vector<onnx::Node>*> bodies = {&model.graph.nodes};
+  for (const onnx::Function& function : model.functions) bodies.push_back(&function.nodes);
+  for (size_t i = 0; i < bodies.size(); ++i) {
+    for (const onnx::Node& node : *bodies[i]) {
       const Operator* row = registry.Find(node.domain, node.op_type, 0);
       if (row != nullptr && row->lower == LowerCustom) return FullName(*static_cast<const CustomOp*>(row->state));
+      for (const onnx::Attribute& attribute : node.attributes) {
+        for (const onnx::Graph& graph : attribute.graphs) bodies.push_back(&graph.nodes);
+      }
     }
   }
   return "";

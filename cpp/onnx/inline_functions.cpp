@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <iterator>
 #include <map>
+#include <ranges>
 #include <string>
 #include <utility>
 
@@ -61,14 +62,18 @@ class Inliner {
         body.nodes.push_back(node);
       }
     }
-    for (Graph* graph : AllGraphs(body)) {
+    const std::vector<Graph*> graphs = AllGraphs(body);
+    for (Graph* graph : graphs) {
       for (Node& node : graph->nodes) {
         for (const std::string& output : node.outputs) {
           if (!output.empty() && !renames.contains(output)) renames.emplace(output, NameFor(function, output));
         }
-        if (!HasSubgraph(node)) ResolveAttributes(node, call, function);
         node.name = NameFor(function, node.name.empty() ? node.op_type : node.name);
       }
+    }
+    // From the inside out, since replacing an attribute frees any graphs in it.
+    for (Graph* graph : std::views::reverse(graphs)) {
+      for (Node& node : graph->nodes) ResolveAttributes(node, call, function);
     }
     Rename(body, renames);
     std::move(body.nodes.begin(), body.nodes.end(), std::back_inserter(model_.graph.nodes));

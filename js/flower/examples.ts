@@ -1,6 +1,6 @@
 // How many examples some data has, by which the server weighs a node's reply.
 import type { Data, Dataset } from "../fit/types.js";
-import type { InputInfo } from "../messages.js";
+import type { InputInfo, ModelDescription } from "../messages.js";
 import type { NestedFeeds, Tensor } from "../tensor.js";
 
 const isTensor = (value: NestedFeeds[string]): value is Tensor => typeof value.type === "string";
@@ -19,9 +19,10 @@ function rowsOf(feeds: NestedFeeds, inputs: readonly InputInfo[]): number {
 /** Gives `data` to `use`, and counts its examples. Those of a function are counted as its first epoch goes by. */
 export async function counting<T>(
   data: Data,
-  inputs: readonly InputInfo[],
+  model: ModelDescription,
   use: (data: Data) => Promise<T>,
 ): Promise<[result: T, examples: number]> {
+  const inputs = [...model.inputs, ...model.targets];
   if (typeof data !== "function") return [await use(data), isDataset(data) ? data.length : rowsOf(data, inputs)];
   let examples = 0;
   const result = await use(async function* (epoch) {

@@ -52,7 +52,7 @@ async function train(settings: Settings, { arrays, config, signal, beat }: Round
     await beat((performance.now() - stepStart) / 1000);
     stepStart = performance.now();
   };
-  const [epochs, examples] = await counting(data, session.description.inputs, (counted) =>
+  const [epochs, examples] = await counting(data, session.description, (counted) =>
     session.fit(counted, { ...options, proximal: proximal ?? options.proximal, onStep, signal }),
   ).catch(async (error: unknown) => {
     // The moments of a run that has diverged would spoil the next round too.
@@ -87,7 +87,7 @@ async function evaluate(
 ): Promise<Outcome> {
   const batchSize = typeof fit === "function" || typeof validation === "function" ? undefined : fit.batchSize;
   // An average of this node's own steps is not what the server asks about.
-  const [result, examples] = await counting(validation, session.description.inputs, (counted) =>
+  const [result, examples] = await counting(validation, session.description, (counted) =>
     session.evaluate(counted, { batchSize, metrics: names, weights: "current", signal }),
   );
   const metrics: Record<string, number> = { "num-examples": examples };

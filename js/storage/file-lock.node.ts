@@ -8,6 +8,8 @@ import type { Unlock } from "./place.js";
 /** Where another process's start cannot be known, its lock lapses unless it keeps touching the file. */
 const TOUCH_MILLISECONDS = 30_000;
 const LAPSE_MILLISECONDS = 10 * 60_000;
+/** A lock is empty from its creation until its holder has written it, which takes far less. */
+const WRITE_MILLISECONDS = 5000;
 
 const codeOf = (error: unknown): string | undefined => (error as NodeJS.ErrnoException).code;
 
@@ -36,10 +38,11 @@ function roughOwnStart(): number {
 
 function isHeld(lock: string): boolean {
   const [id, start, exact] = readFileSync(lock, "utf8").split(" ");
-  const pid = Number(id);
+  const [pid, age] = [Number(id), Date.now() - statSync(lock).mtimeMs];
+  if (!id) return age < WRITE_MILLISECONDS;
   if (!isRunning(pid)) return false;
   const actual = pid === process.pid && !exact ? roughOwnStart() : exactStart(pid);
-  if (actual === undefined) return Date.now() - statSync(lock).mtimeMs < LAPSE_MILLISECONDS;
+  if (actual === undefined) return age < LAPSE_MILLISECONDS;
   return Math.abs(actual - Number(start)) <= (exact ? 0 : 1000);
 }
 

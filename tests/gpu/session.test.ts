@@ -1,10 +1,22 @@
 // What a session on the GPU promises beyond right numbers.
+import { create } from "@bufbuild/protobuf";
+import { FunctionProtoSchema } from "onnx-buf";
 import { CheckpointState, configure, type CustomOp, shutdown, TrainingSession } from "ontrain";
 import * as nn from "ontrain/nn";
 import { expect, onTestFinished, test } from "vitest";
 
 import { bitsOf, CNN, cnnData, expectFailure, fitUntil, MLP, mlpData, open, temporary } from "../node/api/support.js";
-import { buildModel, expectClose, fixturePath, floats, int64s, node, randomFloats } from "../node/support/index.js";
+import {
+  buildModel,
+  expectClose,
+  fixturePath,
+  floats,
+  int64s,
+  node,
+  randomFloats,
+  readModel,
+  writeModel,
+} from "../node/support/index.js";
 import { calls, faults, gpu, traffic } from "./watched-gpu.js";
 
 async function callsOf(work: () => Promise<unknown>): Promise<Record<string, number>> {
@@ -190,6 +202,20 @@ function layerOf(width: number, custom = false) {
 
 test("a custom operator is refused by name", () =>
   expectFailure(TrainingSession.create(layerOf(2, true)), "UNSUPPORTED", /custom operator com.example::Same.*"cpu"/));
+
+test("so is one inside a function", async () => {
+  const options = layerOf(2, true);
+  const file = readModel(options.model);
+  const [custom, { opsetImport }] = [file.graph.node[0]!, file];
+  const wrapper = { name: "Wrapper", domain: "com.example", input: ["x"], output: ["same"] };
+  file.functions = [create(FunctionProtoSchema, { ...wrapper, node: [custom], opsetImport })];
+  file.graph.node[0] = { ...custom, opType: "Wrapper" };
+  await expectFailure(
+    TrainingSession.create({ ...options, model: writeModel(file) }),
+    "UNSUPPORTED",
+    /com.example::Same/,
+  );
+});
 
 test("auto takes hardware for a large model that it can run, and always says why", async () => {
   const choiceOf = async (options: object) => {

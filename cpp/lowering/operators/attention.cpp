@@ -124,7 +124,7 @@ Value Rotate(Value x, Value cosines, Value sines, bool interleaved) {
 
 Value RotateByPosition(Value x, Value cosines, Value sines, Value positions, bool interleaved) {
   const Value rows =
-      Unsqueeze(CheckIndices(positions, {cosines.dim(0), false, "position", ExplainTooLong(cosines.dim(0))}), -2);
+      Unsqueeze(CheckIndices(positions, {cosines.dim(0), false, "position id", ExplainTooLong(cosines.dim(0))}), -2);
   return Rotate(x, Gather(cosines, rows, 0), Gather(sines, rows, 0), interleaved);
 }
 

@@ -138,4 +138,12 @@ describe("a file's lock", () => {
       ]);
     }
   });
+
+  test("an empty lock is one that is being taken, unless it is old", async () => {
+    const checkpoint = temporary("run");
+    writeFileSync(`${checkpoint}.lock`, "");
+    await expectFailure((await open()).fit(data, { checkpoint }), "STORAGE", /locked by another fit/);
+    utimesSync(`${checkpoint}.lock`, 0, 0);
+    expect(await stepsOfFit(await open(), data, { checkpoint })).toEqual([1]);
+  });
 });

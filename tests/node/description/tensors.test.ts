@@ -291,6 +291,25 @@ describe("learned tensors train", () => {
     expectClose(named(await session.predict({ x }), "y"), named(exported, "y"));
   });
 
+  test("an inlined function's Scan gets its attributes from the caller", async () => {
+    const call = { ...node("Sums", ["x"], "y", { directions: [1] }), domain: "own" };
+    const file = readModel(modelOf([call], {}));
+    const sum = [node("Add", ["before", "row"], "after"), node("Identity", ["after"], "total")];
+    const step = { inputs: { before: [4], row: [4] }, outputs: { after: [4], total: [4] }, nodes: sum };
+    const nodes = [
+      node("Constant", [], "w", { value: randomFloats([4, 4], 5) }),
+      node("Constant", [], "zeros", { value: floats([0, 0, 0, 0]) }),
+      node("MatMul", ["x", "w"], "rows"),
+      node("Scan", ["zeros", "rows"], ["last", "y"], { scan_input_directions: [0], body: step, num_scan_inputs: 1 }),
+    ];
+    const { graph, opsetImport } = readModel(modelOf(nodes, {}));
+    Object.assign(graph.node[3]!.attribute[0]!, { refAttrName: "directions", ints: [] });
+    const sums = { name: "Sums", domain: "own", input: ["x"], output: ["y"], attribute: ["directions"] };
+    file.functions = [create(FunctionProtoSchema, { ...sums, node: graph.node, opsetImport })];
+    const [session, x] = [await quietly(writeModel(file)), randomFloats([3, 4])];
+    expectClose(named(await session.predict({ x }), "y"), named(await runInOrt(writeModel(file), { x }), "y"));
+  });
+
   test("inspect lists those behind a threshold", async () => {
     const nodes = [dense("fc", "x", "z"), node("Greater", ["z", "zero"], "yes"), node("Cast", ["yes"], "y", { to: 7 })];
     const { tensors } = await inspect(
