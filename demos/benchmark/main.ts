@@ -63,7 +63,7 @@ async function compare(): Promise<string> {
 
 const adapter = (navigator as Partial<Navigator>).gpu?.requestAdapter({ powerPreference: "high-performance" });
 
-attempt(async () => {
+void attempt(async () => {
   const info = (await adapter)?.info;
   const name = info && [info.vendor, info.architecture, info.description].filter(Boolean).join(" ");
   const caveat = info?.isFallbackAdapter ? " It is software, so its times say nothing about a real GPU." : "";
@@ -73,6 +73,7 @@ attempt(async () => {
 });
 
 onAction(find("form", "form"), async () => {
+  if (!stop.hidden) return;
   stop.hidden = false;
   status.textContent = await compare().finally(() => (stop.hidden = true));
 });

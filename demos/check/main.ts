@@ -1,90 +1,130 @@
-import { inspect } from "ontrain";
+import { inspect, type ModelReport, OntrainError, TrainingSession } from "ontrain";
+import { backendField, chosenBackend, placeOf } from "../shared/backend.js";
 import { element, find, table } from "../shared/dom.js";
-import { onFiles } from "../shared/files.js";
+import { onFiles, type PickedFile } from "../shared/files.js";
 import { byteSize } from "../shared/format.js";
-import { onAction } from "../shared/page.js";
-import { type Recipe, starterCode, suggestRecipe, usualSize } from "./recipe.js";
-import { showReport } from "./report.js";
-import { tryTraining } from "./trial.js";
+import { act, onAction } from "../shared/page.js";
+import { codeOf, Problem } from "../shared/problem.js";
+import { Progress } from "../shared/progress.js";
+import { type Sizes, sizesToTry } from "./axes.js";
+import { guessTask, optionsFor, starterCode, type Task, TASKS } from "./recipe.js";
+import { showReport, verdictOf } from "./report.js";
+import { type Trial, tryTraining } from "./trial.js";
 
-const status = find("p", "status");
-const sizes = find("form", "sizes");
-let checked: { model: File; externalData: Record<string, File>; recipe: Recipe } | undefined;
-
-function say(text: string, tone = ""): void {
-  status.textContent = text;
-  status.className = `headline ${tone}`;
+interface Checked {
+  model: File;
+  externalData: Record<string, File>;
+  report: ModelReport;
 }
 
-function showSizeFields({ inputs }: Recipe): void {
-  const fields = new Map<string, HTMLElement>();
-  for (const { dims } of inputs) {
-    for (const [axis, name] of dims.entries()) {
-      if (typeof name === "number" || fields.has(name)) continue;
-      const value = String(usualSize(name, axis, dims.length));
-      fields.set(
-        name,
-        element(
-          "label",
-          {},
-          name,
-          element("input", { type: "number", min: "1", required: true, name: `size ${name}`, value }),
-        ),
-      );
+const progress = new Progress();
+const taskField = find("select", "task");
+const sizeFields = find("div", "sizes");
+let checked: Checked | undefined;
+
+function conclude(words: string, tone = ""): void {
+  Object.assign(find("p", "verdict"), { textContent: words, className: `headline ${tone}` });
+  progress.say("");
+}
+
+/** A later check stops an earlier one and waits for it, so the page never mixes two files. */
+function check(task: (signal: AbortSignal) => Promise<void>): Promise<boolean> {
+  return progress.run(task).catch((cause: unknown) => {
+    // This page's visitors write code, and the library's message is what they came for.
+    throw cause instanceof OntrainError ? new Problem(cause.message, { cause }) : cause;
+  });
+}
+
+function showSizes(sizes: Sizes): void {
+  const field = (name: string, size: number): HTMLElement =>
+    element(
+      "label",
+      {},
+      name,
+      element("input", { type: "number", min: "1", required: true, name, value: String(size) }),
+    );
+  sizeFields.replaceChildren(...Object.entries(sizes).map(([name, size]) => field(name, size)));
+}
+
+function showCost({ memory, milliseconds }: Trial, place: string): void {
+  const rows = [
+    ["Weights", byteSize(memory.parameterBytes)],
+    ["Gradients and optimizer", byteSize(memory.optimizerBytes)],
+    ["Activations", byteSize(memory.activationBytes)],
+    ["Memory in all", byteSize(memory.totalBytes)],
+    ["Time", `${milliseconds.toFixed(milliseconds < 10 ? 1 : 0)} ms a step, ${place}`],
+  ];
+  find("div", "cost").replaceChildren(table(["Needs", "At these sizes"], rows));
+}
+
+/** The first sizes that the model takes. If there are none, it throws what was wrong with the first. */
+async function firstToWork(candidates: Sizes[], attempt: (sizes: Sizes) => Promise<Trial>): Promise<Trial> {
+  const errors: unknown[] = [];
+  for (const sizes of new Map(candidates.map((each) => [JSON.stringify(each), each])).values()) {
+    try {
+      return await attempt(sizes);
+    } catch (error) {
+      if (!codeOf(error)) throw error;
+      errors.push(error);
     }
   }
-  sizes.replaceChildren(...fields.values(), element("button", {}, "Measure again"));
+  throw errors[0];
 }
 
-async function measure(): Promise<void> {
-  if (!checked) return;
-  const { recipe, ...files } = checked;
-  const typed = new FormData(sizes);
-  const sizeOf = (dim: number | string): number => (typeof dim === "number" ? dim : Number(typed.get(`size ${dim}`)));
-  const shapes = Object.fromEntries(recipe.inputs.map(({ name, dims }) => [name, dims.map(sizeOf)]));
-  const rows: string[][] = [];
-  const show = (...more: string[][]): void => {
-    rows.push(...more);
-    find("div", "cost").replaceChildren(table(["Needs", "At these sizes"], rows));
-  };
-  show();
-  say(`Training ${files.model.name} for a few steps…`);
+async function measure({ report, ...files }: Checked, signal: AbortSignal, typed?: Sizes): Promise<void> {
+  const [{ name }, task] = [files.model, taskField.value as Task];
+  const options = optionsFor(task, report);
+  conclude("");
+  find("div", "cost").replaceChildren();
+  find("section", "starter").hidden = true;
+  progress.say(`Training ${name} for a few steps…`);
   try {
-    const milliseconds = await tryTraining(files, recipe, shapes, (memory) =>
-      show(
-        ["Weights", byteSize(memory.parameterBytes)],
-        ["Gradients and optimizer", byteSize(memory.optimizerBytes)],
-        ["Activations", byteSize(memory.activationBytes)],
-        ["Memory in all", byteSize(memory.totalBytes)],
-      ),
-    );
-    show(["Time", `${milliseconds.toFixed(milliseconds < 10 ? 1 : 0)} ms a step`]);
-    say(`${files.model.name} trains.`, "good");
+    await using session = await TrainingSession.create({ ...files, ...options, backend: chosenBackend(), signal });
+    const { description } = session;
+    showReport(report, description);
+    const isPlain = (input: string): boolean =>
+      description.inputs.some((it) => it.name === input && it.role === "plain");
+    const inputs = report.inputs.filter((input) => isPlain(input.name));
+    const candidates = sizesToTry(inputs, description).map((usual) => ({ ...usual, ...typed }));
+    showSizes(candidates[0]!);
+    const trial = await firstToWork(candidates, (sizes) => tryTraining(session, { task, inputs, sizes }, signal));
+    showSizes(trial.sizes);
+    showCost(trial, placeOf(session));
+    find("pre", "code").textContent = starterCode(name, options, trial.shapes);
+    find("section", "starter").hidden = false;
+    const [words, tone] = verdictOf(description, "lora" in options);
+    conclude(`${name} ${words}`, tone);
   } catch (error) {
-    say(`${files.model.name} did not train with these sizes and options.`, "bad");
+    if (!signal.aborted) conclude(`${name} did not train with these settings.`, "bad");
     throw error;
   }
 }
 
-onFiles(find("input", "file"), async (picked) => {
-  const { file: model } = picked.find(({ file }) => /\.onnx$/i.test(file.name)) ?? picked[0];
-  const others = picked.filter(({ file }) => file !== model);
-  const externalData = Object.fromEntries(others.map(({ file }) => [file.name, file]));
-  find("div", "report").hidden = true;
-  say(`Reading ${model.name}…`);
-  const report = await inspect(model, { externalData }).finally(() => say(""));
-
+async function read(picked: [PickedFile, ...PickedFile[]], signal: AbortSignal): Promise<void> {
+  const { file: model } = picked.find(({ file }) => /^[^.].*\.onnx$/i.test(file.name)) ?? picked[0];
+  const externalData = Object.fromEntries(
+    picked.filter(({ file }) => file !== model).map(({ file }) => [file.name, file]),
+  );
+  checked = undefined;
+  find("div", "report").hidden = find("section", "starter").hidden = true;
+  conclude("");
+  progress.say(`Reading ${model.name}…`);
+  const report = await inspect(model, { externalData, signal });
   showReport(report);
-  const blocked = report.unsupported.length > 0;
-  find("div", "report").hidden = false;
-  find("div", "trial").hidden = blocked;
-  if (blocked) return say(`${model.name} cannot be trained whole.`, "bad");
+  const hasWeights = report.tensors.some(({ role }) => role === "weight") || report.loraTargets.length > 0;
+  find("section", "trial").hidden = report.unsupported.length > 0 || !hasWeights;
+  if (report.unsupported.length > 0) return conclude(`${model.name} cannot be trained whole.`, "bad");
+  if (!hasWeights) return conclude(`${model.name} has nothing to train.`, "bad");
+  taskField.value = guessTask(report);
+  sizeFields.replaceChildren();
+  return measure((checked = { model, externalData, report }), signal);
+}
 
-  const recipe = suggestRecipe(report);
-  checked = { model, externalData, recipe };
-  find("p", "summary").textContent = recipe.summary;
-  find("pre", "code").textContent = starterCode(model.name, recipe);
-  showSizeFields(recipe);
-  return measure();
+taskField.append(...Object.entries(TASKS).map(([task, title]) => new Option(title, task)));
+find("button", "measure").after(progress.stopButton, backendField);
+find("p", "verdict").before(progress.view);
+onFiles(find("input", "file"), (picked) => act(() => check((signal) => read(picked, signal))));
+onAction(find("form", "settings"), () => {
+  const typed = Array.from(sizeFields.querySelectorAll("input"), (field) => [field.name, field.valueAsNumber] as const);
+  return check(async (signal) => checked && measure(checked, signal, Object.fromEntries(typed)));
 });
-onAction(sizes, measure);

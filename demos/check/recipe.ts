@@ -1,72 +1,61 @@
 // Guesses from a model's inputs and outputs how one would begin to train it.
-import type { ModelReport, SessionOptions, ValueInfo } from "ontrain";
+import type { DataType, ModelReport, SessionOptions } from "ontrain";
+import { literal } from "../shared/usage.js";
 
-export interface Recipe {
-  /** What the model seems to be, and what the options do with it. */
-  summary: string;
-  options: Pick<SessionOptions, "loss" | "head" | "lora">;
-  /** The inputs that the library does not fill in by itself. */
-  inputs: ValueInfo[];
-  /** Where the labels' shape comes from: the first axis or all of the first input, or the first output. */
-  labels: "rows" | "tokens" | "output";
+export const TASKS = {
+  classifier: "A classifier, on class numbers",
+  language: "A language model, on text",
+  encoder: "An encoder, with a new classifier",
+  regression: "A regression, on targets shaped as its output",
+};
+
+export type Task = keyof typeof TASKS;
+export type Options = Pick<SessionOptions, "loss" | "head" | "lora">;
+/** The type and shape of each feed. */
+export type FeedShapes = Record<string, [type: DataType, dims: number[]]>;
+
+export function guessTask({ inputs, outputs, tensors }: ModelReport): Task {
+  const { name = "", dims = [] } = outputs.find(({ type }) => type === "float32") ?? {};
+  const width = dims.at(-1);
+  if (dims.length === 2) return width === 1 ? "regression" : "classifier";
+  if (dims.length !== 3 || !inputs.some((input) => input.name === "input_ids")) return "regression";
+  if (name !== "logits") return "encoder";
+  // A tagger has logits for each token too, but not one for each row of its vocabulary.
+  const isVocabulary = tensors.some(
+    (table) => table.dims.length === 2 && table.dims[0] === width && /embed|wte/.test(table.name),
+  );
+  const hasCache = inputs.some((input) => input.name.startsWith("past"));
+  const hasDecoder = inputs.some((input) => input.name === "decoder_input_ids");
+  return (isVocabulary || hasCache) && !hasDecoder ? "language" : "classifier";
 }
 
-const FILLED_IN = /^(attention_mask|token_type_ids|position_ids|use_cache_branch|past_key_values\..*)$/;
-
-export function suggestRecipe(report: ModelReport): Recipe {
-  const inputs = report.inputs.filter(({ name }) => !FILLED_IN.test(name));
-  const { name = "", dims = [] } = report.outputs[0] ?? {};
-  const readsTokens = inputs.length === 1 && inputs[0]?.name === "input_ids";
-  const [width = 0] = dims.slice(-1);
-  if (readsTokens && name === "logits" && dims.length === 3) {
-    const options = { loss: "causalLm", ...(report.loraTargets.length > 0 && { lora: { rank: 8 } }) } as const;
-    return { summary: "It looks like a language model, so this trains it on text.", options, inputs, labels: "tokens" };
-  }
-  if (dims.length === 2 && width !== 1) {
-    const options = { loss: "crossEntropy" } as const;
-    return {
-      summary: "It looks like a classifier, so this trains it on class numbers.",
-      options,
-      inputs,
-      labels: "rows",
-    };
-  }
-  if (readsTokens && dims.length === 3) {
-    const options = { loss: "crossEntropy", head: { classes: 2 } } as const;
-    return { summary: "It looks like a text encoder, so this adds a classifier.", options, inputs, labels: "rows" };
-  }
+export function optionsFor(task: Task, { tensors, loraTargets }: ModelReport): Options {
+  const needsLora = task === "language" || tensors.some(({ role }) => role === "quantized");
   return {
-    summary: "This trains its first output towards targets of the same shape.",
-    options: { loss: "mse" },
-    inputs,
-    labels: "output",
+    loss: ({ language: "causalLm", regression: "mse", classifier: "crossEntropy", encoder: "crossEntropy" } as const)[
+      task
+    ],
+    ...(task === "encoder" && { head: { classes: 2 } }),
+    ...(needsLora && loraTargets.length > 0 && { lora: { rank: 8 } }),
   };
 }
 
-/** A size to try for a dynamic axis. */
-export function usualSize(name: string, axis: number, rank: number): number {
-  if (axis === 0) return 8;
-  if (/channel/i.test(name)) return 3;
-  return rank === 4 ? 224 : 64;
-}
+export function starterCode(fileName: string, options: Options, feeds: FeedShapes): string {
+  const lines = Object.entries(feeds).map(
+    ([name, [type, dims]]) => `  ${literal(name)}: madeUp("${type}", ${literal(dims)}),`,
+  );
+  return `import { tensor, TrainingSession } from "ontrain";
 
-export function starterCode(fileName: string, { options, inputs }: Recipe): string {
-  const json = (value: unknown): string =>
-    JSON.stringify(value, null, 1)
-      .replaceAll(/\n */g, " ")
-      .replaceAll(/"(\w+)":/g, "$1:");
-  const feeds = inputs.map(({ name, type, dims }) => `  ${json(name)}: tensor(/* ${type} [${dims.join(", ")}] */),`);
-  return [
-    'import { tensor, TrainingSession } from "ontrain";',
-    "",
-    "const session = await TrainingSession.create({",
-    ...Object.entries({ model: `/${fileName}`, ...options }).map(([key, value]) => `  ${key}: ${json(value)},`),
-    "});",
-    "const data = {",
-    ...feeds,
-    "  labels: tensor(/* your targets */),",
-    "};",
-    "await session.fit(data, { epochs: 3 });",
-    "const tuned = await session.exportModelForInferencing();",
-  ].join("\n");
+const session = await TrainingSession.create(${literal({ model: encodeURIComponent(fileName), ...options })});
+
+// Put your own examples in the place of these.
+function madeUp(type, dims) {
+  const length = dims.reduce((a, b) => a * b, 1);
+  return tensor(Array.from({ length }, () => (type === "float32" ? Math.random() : 0)), dims, type);
+}
+const data = {
+${lines.join("\n")}
+};
+await session.fit(data, { epochs: 3, onEpoch: ({ loss }) => console.log(loss) });
+export const tuned = await session.exportModelForInferencing();`;
 }

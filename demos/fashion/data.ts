@@ -1,4 +1,5 @@
-import { tensor, type Tensor } from "ontrain";
+import { images } from "ontrain/data";
+import { Problem } from "../shared/problem.js";
 
 export const SIDE = 28;
 export const CLASSES = [
@@ -13,18 +14,28 @@ export const CLASSES = [
   "Bag",
   "Boot",
 ];
+export const IMAGE_OPTIONS = { size: SIDE, grayscale: true, channelsLast: true };
 
-export type Examples = { input: Tensor; labels: Tensor };
+export interface Garment {
+  image: { data: Uint8Array; width: number; height: number };
+  label: string;
+}
 
 /** Reads a gzipped file of one byte for each label, followed by one for each pixel. */
-export async function loadExamples(url: string, limit = Infinity): Promise<Examples> {
-  const response = await fetch(url);
-  if (!response.ok || !response.body) throw new Error(`Could not load the pictures: status ${response.status}.`);
-  const bytes = new Uint8Array(
-    await new Response(response.body.pipeThrough(new DecompressionStream("gzip"))).arrayBuffer(),
-  );
-  const stored = bytes.length / (1 + SIDE * SIDE);
-  const count = Math.min(stored, limit);
-  const pixels = Float32Array.from(bytes.subarray(stored, stored + count * SIDE * SIDE), (value) => value / 255);
-  return { input: tensor(pixels, [count, 1, SIDE, SIDE]), labels: tensor(bytes.slice(0, count)) };
+export async function loadGarments(url: string, signal?: AbortSignal): Promise<Garment[]> {
+  const bytes = await fetch(url, { signal })
+    .then(({ body }) => new Response(body?.pipeThrough(new DecompressionStream("gzip"))).arrayBuffer())
+    .catch((cause: unknown) => {
+      throw new Problem("Could not load the pictures. Check your connection, and try again.", { cause });
+    });
+  const area = SIDE * SIDE;
+  const labels = new Uint8Array(bytes, 0, bytes.byteLength / (1 + area));
+  return Array.from(labels, (label, index) => ({
+    image: { data: new Uint8Array(bytes, labels.length + index * area, area), width: SIDE, height: SIDE },
+    label: CLASSES[label]!,
+  }));
+}
+
+export function datasetOf(garments: readonly Garment[]) {
+  return images(garments, { ...IMAGE_OPTIONS, classes: CLASSES });
 }

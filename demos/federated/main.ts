@@ -1,16 +1,16 @@
 import { TrainingSession } from "ontrain";
 import { joinFederation, type NodeStatus, type RoundEvent } from "ontrain/flower";
 import * as nn from "ontrain/nn";
-import { CLASSES, loadExamples, SIDE } from "../fashion/data.js";
-import { drawGrid } from "../fashion/grid.js";
+import { CLASSES, datasetOf, loadGarments, SIDE } from "../fashion/data.js";
+import { Grid } from "../fashion/grid.js";
 import testUrl from "../fashion/test.bin?url";
 import trainUrl from "../fashion/train.bin?url";
-import { bestClasses } from "../shared/classes.js";
-import { Curve } from "../shared/curve.js";
+import { backendField, chosenBackend } from "../shared/backend.js";
+import { Curve, type Points } from "../shared/curve.js";
 import { find } from "../shared/dom.js";
 import { count, percent } from "../shared/format.js";
-import { attempt } from "../shared/page.js";
-import { claimClasses, examplesOf } from "./share.js";
+import { act } from "../shared/page.js";
+import { claimClasses } from "./share.js";
 
 const STATUS: Record<NodeStatus, string> = {
   offline: "The server cannot be reached. Trying again…",
@@ -25,66 +25,60 @@ const curves = {
   train: new Curve("This tab's loss, by round", "--accent", (loss) => loss.toFixed(3)),
   evaluate: new Curve("Shared accuracy, by round", "--good", percent, 1),
 };
-const points: Record<RoundEvent["kind"], [number, number][]> = { train: [], evaluate: [] };
+const points: Record<RoundEvent["kind"], Points> = { train: [], evaluate: [] };
 find("div", "charts").append(curves.train.figure, curves.evaluate.figure);
-find("button", "another").onclick = () => open(location.href, "_blank", "noopener");
+find("button", "another").onclick = ({ detail }) => detail < 2 && open(location.href, "_blank", "noopener");
+toggle.after(backendField);
 
-attempt(async () => {
-  const [classes, all, test, shown] = await Promise.all([
-    claimClasses(),
-    loadExamples(trainUrl),
-    loadExamples(testUrl),
-    loadExamples(testUrl, 24),
-  ]);
-  const data = examplesOf(all, classes);
-  const names = classes.map((label) => CLASSES[label]).join(" and ");
-  find("h2", "classes").textContent = `This tab: ${names}, ${count(data.labels.data.length, "picture")}`;
-  document.title = `${names} · ontrain`;
-  const mark = drawGrid(shown);
-  mark([]);
+const model = nn.sequential([SIDE, SIDE, 1], [nn.flatten(), nn.dense({ units: 64, activation: "relu" })]);
 
-  const model = nn.sequential(
-    [1, SIDE, SIDE],
-    [nn.flatten(), nn.dense({ units: 64, activation: "relu" }), nn.dense({ units: CLASSES.length })],
-  );
-  const session = await TrainingSession.create({
-    model,
-    loss: "crossEntropy",
-    optimizer: { type: "sgd", learningRate: 0.05 },
-  });
+act(async () => {
+  const [classes, all, test] = await Promise.all([claimClasses(), loadGarments(trainUrl), loadGarments(testUrl)]);
+  const [own, grid] = [all.filter(({ label }) => classes.includes(label)), new Grid(test)];
+  find("h2", "classes").textContent = `This tab: ${classes.join(" and ")}, ${count(own.length, "picture")}`;
+  document.title = `${classes.join(" and ")} · ontrain`;
 
-  async function onRound({ round, kind, metrics: { loss = 0, accuracy } }: RoundEvent): Promise<void> {
-    points[kind].push([round, accuracy ?? loss]);
-    curves[kind].show(points[kind]);
-    if (accuracy === undefined) return;
-    find("p", "verdict").textContent = `After round ${round} it gets ${percent(accuracy)} of 1,000 new pictures right.`;
-    const { output } = await session.predict({ input: shown.input });
-    if (output) mark(bestClasses(output));
+  async function takePart(signal: AbortSignal): Promise<void> {
+    await using session = await TrainingSession.create({
+      model,
+      head: { classes: CLASSES },
+      loss: "crossEntropy",
+      optimizer: { type: "sgd", learningRate: 0.05 },
+      backend: chosenBackend(),
+    });
+    await joinFederation({
+      url: "/",
+      session,
+      data: datasetOf(own),
+      validation: datasetOf(test),
+      // A tab that has crashed holds up a round for twice this.
+      heartbeat: 40,
+      async onRound({ round, kind, metrics: { loss = 0, accuracy } }) {
+        points[kind].push([round, accuracy ?? loss]);
+        curves[kind].show(points[kind]);
+        if (accuracy === undefined) return;
+        find("p", "verdict").textContent =
+          `After round ${round} it gets ${percent(accuracy)} of 1,000 new pictures right.`;
+        await grid.guess(session);
+      },
+      onStatus: (now) => (status.textContent = STATUS[now]),
+      signal,
+    });
   }
 
   async function join(): Promise<void> {
     const leaving = new AbortController();
-    toggle.textContent = "Leave";
-    toggle.onclick = () => {
+    [toggle.textContent, backendField.inert] = ["Leave", true];
+    toggle.onclick = ({ detail }) => {
+      if (detail > 1) return;
       [toggle.disabled, status.textContent] = [true, "Leaving…"];
       leaving.abort();
     };
-    try {
-      await joinFederation({
-        url: "/",
-        session,
-        data,
-        validation: test,
-        // A tab that has crashed holds up a round for twice this.
-        heartbeat: 40,
-        onRound,
-        onStatus: (now) => (status.textContent = STATUS[now]),
-        signal: leaving.signal,
-      });
-    } finally {
-      [toggle.disabled, toggle.textContent, status.textContent] = [false, "Join", "This tab has left the federation."];
-      toggle.onclick = () => attempt(join);
-    }
+    await takePart(leaving.signal).finally(() => {
+      [toggle.disabled, toggle.textContent, backendField.inert] = [false, "Join", false];
+      status.textContent = "This tab has left the federation. You can choose where it computes, and join again.";
+      toggle.onclick = ({ detail }) => detail < 2 && act(join);
+    });
   }
   await join();
 });

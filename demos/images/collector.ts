@@ -1,83 +1,72 @@
-// Collects the user's pictures from folders and the camera, and keeps them over reloads.
-import { element, find } from "../shared/dom.js";
+// Collects the visitor's pictures from folders, files and the camera.
+import { showClasses } from "../shared/class-list.js";
+import { find } from "../shared/dom.js";
+import { withOneSpelling } from "../shared/examples.js";
 import { onFiles, type PickedFile } from "../shared/files.js";
-import { count } from "../shared/format.js";
-import { kept } from "../shared/kept.js";
-import { attempt, onAction } from "../shared/page.js";
-import { draw, type Picture, pictureFrom } from "./pictures.js";
+import { count, quote, tidy } from "../shared/format.js";
+import { Kept } from "../shared/kept.js";
+import { onAction } from "../shared/page.js";
+import { Problem } from "../shared/problem.js";
+import { cameraView } from "./camera.js";
+import { classesOf, isHidden } from "./folders.js";
+import { blobOf, draw, jpegOf, type Picture } from "./pictures.js";
 
 const MAX_PICTURES = 2000;
-const saved = kept<Picture[]>("images");
+const note = find("p", "read");
 
-async function readFolders(files: readonly PickedFile[]): Promise<Picture[]> {
-  const visible = files.filter(({ file }) => !file.name.startsWith("."));
-  if (visible.length > MAX_PICTURES) throw new Error(`This demo takes up to ${count(MAX_PICTURES, "picture")}.`);
-  const pictures: Picture[] = [];
-  const unreadable: string[] = [];
-  for (const { file, folder } of visible) {
-    if (folder === undefined) throw new Error(`Put “${file.name}” in a folder that is named after its class.`);
-    await pictureFrom(file, folder).then(
-      (picture) => pictures.push(picture),
-      () => unreadable.push(file.name),
-    );
-  }
-  find("p", "skipped").textContent =
-    unreadable.length > 0
-      ? `Left out ${count(unreadable.length, "file")} that this browser cannot read as a picture, such as “${unreadable[0]}”.`
-      : "";
-  return pictures;
+export const keptPictures = new Kept<Picture[]>("images");
+
+function checkCount(pictures: number): void {
+  if (pictures > MAX_PICTURES) throw new Problem(`This demo takes up to ${count(MAX_PICTURES, "picture")}.`);
 }
 
-/** The first use starts the camera, and each later one takes a picture. */
-async function useCamera(): Promise<Picture | undefined> {
-  const video = find("video", "camera");
-  if (video.srcObject) {
-    const label = find("input", "class-name").value.trim();
-    if (!label) throw new Error("Name the class that this picture shows.");
-    return pictureFrom(video, label);
-  }
-  try {
-    video.srcObject = await navigator.mediaDevices.getUserMedia({ video: true });
-  } catch {
-    throw new Error("The camera did not start. Check that there is one, and that this page is allowed to use it.");
-  }
-  video.hidden = false;
-  await video.play();
-  find("button", "shoot").textContent = "Take a picture";
-  return undefined;
-}
-
-/** Gives a function for the pictures as they are now. `changed` is called before they change. */
-export function collectPictures(changed: () => Promise<void>): () => Promise<Picture[]> {
-  const current = async (): Promise<Picture[]> => (await saved.get()) ?? [];
-
-  async function update(edit: (pictures: Picture[]) => Picture[]): Promise<void> {
-    const pictures = edit(await current());
-    if (pictures.length > MAX_PICTURES) throw new Error(`This demo takes up to ${count(MAX_PICTURES, "picture")}.`);
-    await changed();
-    await saved.set(pictures);
-    await show(pictures);
-  }
-
-  async function show(pictures: Picture[]): Promise<void> {
-    const rows = [...new Set(pictures.map(({ label }) => label))].map(async (name) => {
-      const own = pictures.filter(({ label }) => label === name);
-      const thumbnails = await Promise.all(own.slice(-3).map(async (picture) => (await draw(picture, 72)).canvas));
-      const remove = element("button", { ariaLabel: `Remove ${name}` }, "Remove");
-      onAction(remove, () => update((all) => all.filter(({ label }) => label !== name)));
-      return element("li", {}, ...thumbnails, element("span", {}, `${name} · ${own.length}`), remove);
-    });
-    find("ul", "classes").replaceChildren(...(await Promise.all(rows)));
-  }
-
-  onFiles(find("input", "folders"), async (files) => {
-    const added = await readFolders(files);
-    await update((pictures) => [...pictures, ...added]);
+function add(pictures: readonly Picture[]): Promise<void> {
+  return keptPictures.update((earlier = []) => {
+    checkCount(earlier.length + pictures.length);
+    return withOneSpelling([...earlier, ...pictures]);
   });
+}
+
+function typedClass(): string {
+  const label = tidy(find("input", "class-name").value);
+  if (!label) throw new Problem("Name the class that these pictures show, or drop a folder that has its name.");
+  return label;
+}
+
+async function addFiles(picked: readonly PickedFile[]): Promise<void> {
+  const visible = picked.filter(({ file, folders }) => !isHidden([...folders.slice(1), file.name]));
+  const candidates = visible.filter(({ file }) => file.type.startsWith("image/"));
+  checkCount(candidates.length);
+  const pathOf = ({ file, folders }: PickedFile): string => [...folders, file.name].join("/");
+  candidates.sort((a, b) => pathOf(a).localeCompare(pathOf(b), undefined, { numeric: true }));
+  const areLoose = candidates.every(({ folders }) => folders.length === 0);
+  const labels = areLoose ? candidates.map(typedClass) : classesOf(candidates.map(({ folders }) => folders));
+  const unreadable = visible.filter(({ file }) => !file.type.startsWith("image/")).map(({ file }) => file.name);
+  const [pictures, strays]: [Picture[], string[]] = [[], []];
+  for (const [index, { file }] of candidates.entries()) {
+    note.textContent = `Reading picture ${index + 1} of ${candidates.length}…`;
+    const [label, jpeg] = [tidy(labels[index] ?? ""), await jpegOf(file).catch(() => undefined)];
+    if (label && jpeg) pictures.push({ label, jpeg });
+    else (jpeg ? strays : unreadable).push(file.name);
+  }
+  note.textContent = "";
+  await add(pictures);
+  const leftOut = (names: string[], cause: string): string =>
+    names[0] ? ` Left out ${count(names.length, "file")} ${cause}, such as ${quote(names[0])}.` : "";
+  note.textContent =
+    `Added ${count(pictures.length, "picture")}.` +
+    leftOut(strays, "outside the classes' folders") +
+    leftOut(unreadable, "that this browser cannot read as a picture");
+}
+
+export function collectPictures(changed: () => unknown): void {
+  for (const id of ["folders", "photos"]) onFiles(find("input", id), addFiles);
   onAction(find("form", "capture"), async () => {
-    const picture = await useCamera();
-    if (picture) await update((pictures) => [...pictures, picture]);
+    const view = cameraView();
+    if (view) await add([{ label: typedClass(), jpeg: await jpegOf(view) }]);
   });
-  attempt(async () => show(await current()));
-  return current;
+  keptPictures.watch(async (pictures = []) => {
+    await showClasses(keptPictures, pictures, async (picture) => (await draw(blobOf(picture), 72)).canvas);
+    await changed();
+  });
 }

@@ -1,89 +1,135 @@
-import { type Feeds, inspect, type Source, tensor, TrainingSession } from "ontrain";
-import { bestClasses, splitExamples } from "../shared/classes.js";
-import { element, find } from "../shared/dom.js";
+import { type Data, TrainingSession } from "ontrain";
+import { type ImageOptions, images } from "ontrain/data";
+import { find } from "../shared/dom.js";
+import type { Download } from "../shared/downloads.js";
+import { checkClasses, epochsFor, split } from "../shared/examples.js";
 import { onFiles } from "../shared/files.js";
-import { fromHub } from "../shared/hub.js";
-import { kept } from "../shared/kept.js";
-import { openInOrt } from "../shared/ort.js";
-import { attempt, onAction } from "../shared/page.js";
-import { TrainingPanel } from "../shared/training-panel.js";
-import { collectPictures } from "./collector.js";
-import { confusionMatrix } from "./confusion.js";
-import { type Picture, toTensor } from "./pictures.js";
+import { quote } from "../shared/format.js";
+import { loadModel } from "../shared/hub.js";
+import { attempt } from "../shared/page.js";
+import { codeOf, Problem } from "../shared/problem.js";
+import { rankingView, score, type Scores, scoresView } from "../shared/scores.js";
+import { type Run, TrainingPanel } from "../shared/training-panel.js";
+import { BEST_CLASS, literal } from "../shared/usage.js";
+import { type Backbone, DEFAULT_BACKBONE, imageOptionsOf, keptBackbone, pickBackbone, unfit } from "./backbone.js";
+import { cameraView, turnCameraOff } from "./camera.js";
+import { collectPictures, keptPictures } from "./collector.js";
+import { blobOf, draw, findOriginals, type Picture } from "./pictures.js";
 
-const DEFAULT_BACKBONE = "Xenova/resnet-18";
-const ownBackbone = kept<{ name: string; bytes: ArrayBuffer }>("backbone");
-const result = find("section", "result");
-
-async function backbone(signal: AbortSignal): Promise<Source> {
-  return (await ownBackbone.get())?.bytes ?? fromHub(DEFAULT_BACKBONE, "onnx/model.onnx", signal);
+interface Input {
+  pictures: Picture[];
+  backbone: Backbone | undefined;
 }
 
-async function train(signal: AbortSignal): Promise<void> {
-  const { classes, training, heldOut } = splitExamples(await currentPictures());
-  const session = await TrainingSession.create({
-    onProgress: panel.loading("the backbone"),
-    model: await backbone(signal),
-    head: { classes: classes.length },
+interface Result {
+  model: Uint8Array<ArrayBuffer>;
+  options: ImageOptions & { input: string };
+  scores: Scores;
+}
+
+const BATCH_SIZE = 16;
+/** So many pictures take 240 MB as tensors of 224 × 224. */
+const MOST_IN_MEMORY = 400;
+
+const usageOf = ({ options, scores }: Result): string => `
+import * as ort from "onnxruntime-web";
+import { images } from "ontrain/data";
+
+const classes = ${literal(scores.classes)};
+const session = await ort.InferenceSession.create("classifier.onnx");
+
+// image: a file, a canvas or a video
+export async function classify(image) {
+  const picture = images([{ image }], ${literal(options)});
+  const [{ data, dims }] = Object.values(await picture.batch([0], { training: false, random: Math.random }));
+  const { logits } = await session.run({ [session.inputNames[0]]: new ort.Tensor(data, dims) });
+  return ${BEST_CLASS};
+}`;
+
+let classifier: { session: TrainingSession; options: ImageOptions } | undefined;
+
+async function input(): Promise<Input> {
+  return { pictures: checkClasses((await keptPictures.get()) ?? []), backbone: await keptBackbone.get() };
+}
+
+async function train({ pictures, backbone }: Input, run: Run): Promise<Result> {
+  const { backend, signal } = run;
+  const originals = await findOriginals(pictures, signal);
+  const parts = split(pictures, (_, index) => originals[index]);
+  const [{ classes, training, heldOut }, options] = [parts, await imageOptionsOf(backbone)];
+  await using session = await TrainingSession.create({
+    model: backbone?.bytes ?? (await loadModel(DEFAULT_BACKBONE, run)).model,
+    head: { classes },
     trainable: "none",
     loss: "crossEntropy",
     optimizer: { type: "adamw", learningRate: 0.005 },
+    backend,
     signal,
   });
-  try {
-    panel.say("Preparing the pictures…");
-    const [input] = (await inspect(await session.exportModelForInferencing())).inputs;
-    if (!input) throw new Error("This model has no input.");
-    const feedsOf = async (pictures: Picture[]): Promise<Feeds> => ({
-      [input.name]: await toTensor(pictures, input),
-      labels: tensor(Int32Array.from(pictures, ({ label }) => classes.indexOf(label))),
-    });
-    const [data, validation] = [await feedsOf(training), await feedsOf(heldOut)];
-    await session.fit(data, { ...panel.tracking("the head"), epochs: 15, batchSize: 16, validation });
 
-    panel.say("Running the exported model in onnxruntime-web…");
-    const tuned = await session.exportModelForInferencing(["logits"]);
-    const exported = await openInOrt(tuned);
-    const outcomes = [];
-    for (const picture of heldOut) {
-      const [guess = 0] = bestClasses(await exported.run(await feedsOf([picture])));
-      outcomes.push({ label: classes.indexOf(picture.label), guess });
-    }
-    await exported.release();
-
-    const right = outcomes.filter(({ label, guess }) => label === guess).length;
-    find("p", "verdict").textContent =
-      `In onnxruntime-web, the exported model gets ${right} of ${outcomes.length} right.`;
-    find("div", "matrix").replaceChildren(confusionMatrix(classes, outcomes));
-    result.hidden = false;
-    panel.offer("classifier.onnx", () => tuned);
-    panel.offer("classes.json", () => JSON.stringify(classes));
-  } finally {
-    await session.release();
+  // Of pictures in one tensor, `fit` keeps what the backbone makes, and later epochs cost next to nothing.
+  const isInMemory = pictures.length <= MOST_IN_MEMORY;
+  async function dataOf(some: Picture[]): Promise<Data> {
+    const records = some.map((picture) => ({ image: blobOf(picture), label: picture.label }));
+    const dataset = images(records, { ...options, classes });
+    return isInMemory ? dataset.batch([...some.keys()], { training: false, random: Math.random }) : dataset;
   }
+  const [data, validation] = [await dataOf(training), heldOut.length > 0 ? await dataOf(heldOut) : undefined];
+  const epochs = Math.min(30, epochsFor(isInMemory ? 150 : 60, training, BATCH_SIZE));
+  await session.fit(data, { ...run.tracking("the head", session), epochs, batchSize: BATCH_SIZE, validation });
+  const scores = await score(session, validation, parts);
+  return { model: await session.exportModelForInferencing(["logits"]), options, scores };
 }
 
-async function showBackbone(): Promise<void> {
-  const own = await ownBackbone.get();
-  const reset = element("button", {}, "Use ResNet-18");
-  onAction(reset, () => setBackbone(undefined));
-  find("p", "backbone").replaceChildren(
-    ...(own ? [`${own.name} `, reset] : [`${DEFAULT_BACKBONE}, from huggingface.co`]),
-  );
+async function show(result: Result | undefined): Promise<Download[]> {
+  await classifier?.session.release();
+  classifier = result && { session: await TrainingSession.create({ model: result.model }), options: result.options };
+  for (const stale of [find("div", "seen"), find("ol", "ranking")]) stale.replaceChildren();
+  find("section", "result").hidden = !result;
+  if (!result) return [];
+  find("div", "scores").replaceChildren(...scoresView(result.scores, "picture"));
+  const usage = { title: "Run it in onnxruntime-web", code: usageOf(result) };
+  return [{ fileName: "classifier.onnx", contents: () => result.model, usage }];
 }
 
-async function setBackbone(file: File | undefined): Promise<void> {
-  await panel.startOver();
-  await ownBackbone.set(file && { name: file.name, bytes: await file.arrayBuffer() });
-  await showBackbone();
+async function classify(source: ImageBitmapSource): Promise<HTMLCanvasElement> {
+  const { canvas } = await draw(source);
+  const [ranking] = (await classifier?.session.classify(images([{ image: canvas }], classifier.options))) ?? [];
+  find("ol", "ranking").replaceChildren(...rankingView(ranking));
+  return canvas;
+}
+
+/** The camera's last frame, while it is being classified. */
+let watching: Promise<unknown> = Promise.resolve();
+
+async function watchCamera(): Promise<void> {
+  const view = cameraView();
+  if (view && classifier && !document.hidden) {
+    find("div", "seen").replaceChildren();
+    // The camera may have been turned off by the time that its picture is read.
+    await (watching = attempt(() => classify(view).catch((error: unknown) => cameraView() && Promise.reject(error))));
+  }
+  setTimeout(() => void watchCamera(), 200);
 }
 
 const panel = new TrainingPanel({
   name: "images",
-  train,
-  clear: () => (result.hidden = true),
-  inputs: find("section", "inputs"),
+  input,
+  train: (given, run) =>
+    train(given, run).catch((error: unknown) => {
+      const isItsFault = ["INVALID_ARGUMENT", "INVALID_MODEL", "NOT_FOUND"].includes(codeOf(error) ?? "");
+      throw given.backbone && isItsFault ? unfit(given.backbone.name, error) : error;
+    }),
+  show,
 });
-const currentPictures = collectPictures(() => panel.startOver());
-onFiles(find("input", "model"), ([{ file }]) => setBackbone(file));
-attempt(showBackbone);
+collectPictures(() => panel.inputChanged());
+pickBackbone(() => panel.inputChanged());
+onFiles(find("input", "photo"), async ([{ file }]) => {
+  const picture = await createImageBitmap(file).catch(() => {
+    throw new Problem(`This browser cannot read ${quote(file.name)} as a picture.`);
+  });
+  turnCameraOff();
+  await watching;
+  find("div", "seen").replaceChildren(await classify(picture));
+});
+void watchCamera();

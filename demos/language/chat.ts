@@ -1,67 +1,57 @@
-// SmolLM2's chat format, as tokens.
+// SmolLM2, with the tokenizer and the template that turn a chat into its tokens.
+import { Template } from "@huggingface/jinja";
 import type { Tokenizer } from "@huggingface/tokenizers";
-import type { Feeds } from "ontrain";
-import { bestClasses } from "../shared/classes.js";
-import type { ExportedModel } from "../shared/ort.js";
-import { padded, tokenFeeds } from "../shared/tokens.js";
+import type { Dataset } from "ontrain";
+import { type ChatMessage, chats, type ChatTemplate } from "ontrain/data";
+import type { Pretrained } from "ontrain/hub";
+import { quote } from "../shared/format.js";
+import { type Loading, loadModel, loadTokenizer } from "../shared/hub.js";
+import { Problem } from "../shared/problem.js";
 import type { Pair } from "./pairs.js";
 
-const END = "<|im_end|>";
-const IGNORED = -100;
-const MAX_PAIR_TOKENS = 256;
-export const MAX_ANSWER_TOKENS = 48;
+export const MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct";
+/** Of a question with its answer. */
+export const MAX_TOKENS = 512;
 
 export class Chat {
   readonly #tokenizer: Tokenizer;
-  readonly stopTokens: number[];
+  readonly #template: ChatTemplate;
+  readonly endToken: number;
 
-  constructor(tokenizer: Tokenizer) {
+  private constructor({ config }: Pretrained, tokenizer: Tokenizer, template: Template) {
     this.#tokenizer = tokenizer;
-    this.stopTokens = this.#encode(END);
+    this.#template = (messages, options) =>
+      template.render({ messages, add_generation_prompt: options.addGenerationPrompt });
+    this.endToken = config.eos_token_id as number;
+  }
+
+  static async load(loading: Loading): Promise<[Chat, Pretrained]> {
+    const base = await loadModel(MODEL, loading, "q4");
+    const [tokenizer, [, { chat_template: template = "" }]] = await loadTokenizer(base, loading);
+    return [new Chat(base, tokenizer, new Template(template)), base];
+  }
+
+  dataset(pairs: readonly Pair[]): Dataset {
+    const records = pairs.map(({ question, answer }) => {
+      const messages = [
+        { role: "user", content: question },
+        { role: "assistant", content: answer },
+      ];
+      if (this.#encode(messages, false).length <= MAX_TOKENS) return { messages };
+      throw new Problem(`${quote(question)} and its answer are too long. Keep them under about 350 words.`);
+    });
+    return chats(records, { tokenizer: this.#tokenizer, template: this.#template });
   }
 
   prompt(question: string): number[] {
-    return this.#encode(`<|im_start|>user\n${question}${END}\n<|im_start|>assistant\n`);
+    return this.#encode([{ role: "user", content: question }], true);
   }
 
   decode(tokens: readonly number[]): string {
-    return tokens.length > 0 ? this.#tokenizer.decode([...tokens], { skip_special_tokens: true }) : "";
+    return this.#tokenizer.decode([...tokens], { skip_special_tokens: true });
   }
 
-  /** Only the answers count towards the loss. */
-  trainingData(pairs: readonly Pair[]): Feeds {
-    const rows = pairs.map(({ question, answer }) => {
-      const [prompt, reply] = [this.prompt(question), this.#encode(answer + END)];
-      if (prompt.length + reply.length > MAX_PAIR_TOKENS) {
-        throw new Error(
-          `“${question.slice(0, 40)}” and its answer are longer than ${MAX_PAIR_TOKENS} tokens. Shorten them.`,
-        );
-      }
-      return { tokens: [...prompt, ...reply], labels: [...prompt.map(() => IGNORED), ...reply] };
-    });
-    return {
-      ...tokenFeeds(rows.map(({ tokens }) => tokens)),
-      labels: padded(
-        rows.map(({ labels }) => labels),
-        IGNORED,
-      ),
-    };
-  }
-
-  /** Greedy decoding in onnxruntime-web, in the simplest way: without a cache. Yields the answer so far. */
-  async *askExported(model: ExportedModel, question: string): AsyncGenerator<string> {
-    const answer: number[] = [];
-    while (answer.length < MAX_ANSWER_TOKENS) {
-      const tokens = [...this.prompt(question), ...answer];
-      const logits = await model.run({ ...tokenFeeds([tokens]), position_ids: padded([[...tokens.keys()]]) });
-      const next = bestClasses(logits).at(-1);
-      if (next === undefined || this.stopTokens.includes(next)) return;
-      answer.push(next);
-      yield this.decode(answer);
-    }
-  }
-
-  #encode(text: string): number[] {
-    return this.#tokenizer.encode(text, { add_special_tokens: false }).ids;
+  #encode(messages: ChatMessage[], addGenerationPrompt: boolean): number[] {
+    return this.#tokenizer.encode(this.#template(messages, { addGenerationPrompt }), { add_special_tokens: false }).ids;
   }
 }

@@ -1,107 +1,113 @@
-import { TrainingSession } from "ontrain";
-import { decodeText } from "../shared/csv.js";
-import { find } from "../shared/dom.js";
-import { onFiles } from "../shared/files.js";
-import { fromHub } from "../shared/hub.js";
-import { openInOrt } from "../shared/ort.js";
-import { attempt, onAction } from "../shared/page.js";
-import { loadTokenizer } from "../shared/tokens.js";
-import { TrainingPanel } from "../shared/training-panel.js";
-import { Chat, MAX_ANSWER_TOKENS } from "./chat.js";
-import { asPairsText, parsePairs } from "./pairs.js";
+import { LoraAdapter, TrainingSession } from "ontrain";
+import { element, find } from "../shared/dom.js";
+import type { Download } from "../shared/downloads.js";
+import { onFiles, readText } from "../shared/files.js";
+import { count } from "../shared/format.js";
+import { keepText } from "../shared/kept.js";
+import { onAction } from "../shared/page.js";
+import { Problem } from "../shared/problem.js";
+import { Progress } from "../shared/progress.js";
+import { type Run, TrainingPanel } from "../shared/training-panel.js";
+import { Chat, MAX_TOKENS } from "./chat.js";
+import { formatPairs, type Pair, parsePairs, readPairs } from "./pairs.js";
 import sample from "./sample.txt?raw";
+import { ADAPTER_USAGE, MODEL_USAGE } from "./usage.js";
 
-const MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct";
-const SAVED_PAIRS = "demo/language/pairs";
+interface Result {
+  adapter: Uint8Array<ArrayBuffer>;
+  firstQuestion: string;
+}
+
+const MAX_PAIRS = 500;
+/** Without the adapter, the model tends to ramble. */
+const MAX_BASE_TOKENS = 96;
 
 const editor = find("textarea", "pairs");
 const question = find("input", "question");
-const result = find("section", "result");
-const answers = { tuned: find("dd", "tuned"), base: find("dd", "base"), exported: find("dd", "exported") };
-let loaded: { session: TrainingSession; chat: Chat } | undefined;
+const answering = new Progress();
+let shown: { result: Result; loaded?: { session: TrainingSession; chat: Chat } } | undefined;
 
-async function train(signal: AbortSignal): Promise<void> {
-  const pairs = parsePairs(editor.value);
-  panel.say("Loading the tokenizer…");
-  const chat = new Chat(await loadTokenizer(MODEL));
-  const data = chat.trainingData(pairs);
-  const session = await TrainingSession.create({
-    onProgress: panel.loading("SmolLM2"),
-    model: await fromHub(MODEL, "onnx/model_q4.onnx", signal),
+function checkCount(pairs: Pair[]): Pair[] {
+  if (pairs.length > 0 && pairs.length <= MAX_PAIRS) return pairs;
+  throw new Problem(`This demo takes from 1 to ${count(MAX_PAIRS, "question")}, and these are ${pairs.length}.`);
+}
+
+async function train(pairs: Pair[], run: Run): Promise<Result> {
+  const [chat, { model }] = await Chat.load(run);
+  const data = chat.dataset(pairs);
+  await using session = await TrainingSession.create({
+    model,
     lora: { rank: 8, alpha: 16 },
     loss: "causalLm",
     optimizer: { type: "adamw", learningRate: 0.001, maxGradNorm: 1 },
-    signal,
+    backend: run.backend,
+    signal: run.signal,
   });
-  loaded = { session, chat };
-  await session.fit(data, { ...panel.tracking("the adapter"), epochs: 10, batchSize: 2 });
-
-  panel.offer("tuned.onnx", () => session.exportModelForInferencing(undefined, { lora: "keep" }));
-  panel.offer("tuned.onnx_adapter", async () => {
-    const adapter = await session.exportAdapter();
-    return adapter.toBytes().finally(() => adapter.release());
-  });
-  question.value = pairs[0]?.question ?? "";
-  result.hidden = false;
-  panel.say("Answering…");
-  await ask();
+  await session.fit(data, { ...run.tracking("the adapter", session), epochs: 10, batchSize: 2 });
+  await using adapter = await session.exportAdapter();
+  return { adapter: await adapter.toBytes(), firstQuestion: pairs[0]!.question };
 }
 
-async function ask(): Promise<void> {
-  if (!loaded) return;
-  const { session, chat } = loaded;
-  for (const answer of Object.values(answers)) answer.textContent = "";
-  // `null` switches the adapter off.
-  for (const [answer, adapter] of [
-    [answers.tuned, undefined],
-    [answers.base, null],
-  ] as const) {
+/** The model with the adapter that is shown. It is loaded only when it is needed. */
+async function tuned(signal: AbortSignal): Promise<{ session: TrainingSession; chat: Chat }> {
+  if (shown!.loaded) return shown!.loaded;
+  const [chat, { model }] = await Chat.load({ progress: answering, signal });
+  await using lora = await LoraAdapter.create(shown!.result.adapter);
+  return (shown!.loaded = { chat, session: await TrainingSession.create({ model, lora, signal }) });
+}
+
+async function answer(text: string, signal: AbortSignal): Promise<void> {
+  const answers = [
+    { place: find("dd", "tuned"), adapter: undefined, maxNewTokens: MAX_TOKENS },
+    { place: find("dd", "base"), adapter: null, maxNewTokens: MAX_BASE_TOKENS },
+  ];
+  for (const { place } of answers) place.replaceChildren();
+  const { session, chat } = await tuned(signal);
+  find("dl", "answers").hidden = false;
+  answering.say("Answering…");
+  for (const { place, ...options } of answers) {
     const tokens: number[] = [];
-    await session.generate(chat.prompt(question.value), {
-      maxNewTokens: MAX_ANSWER_TOKENS,
-      stopTokens: chat.stopTokens,
-      adapter,
-      onToken(token) {
-        tokens.push(token);
-        answer.textContent = chat.decode(tokens);
-      },
-    });
+    const onToken = (token: number): unknown => (tokens.push(token), (place.textContent = chat.decode(tokens)));
+    await session.generate(chat.prompt(text), { ...options, stopTokens: [chat.endToken], onToken, signal });
+    if (tokens.at(-1) !== chat.endToken) place.append(element("small", {}, ` … cut off after ${tokens.length} tokens`));
   }
+  answering.say("");
 }
 
-async function askExported(): Promise<void> {
-  if (!loaded) return;
-  const { session, chat } = loaded;
-  answers.exported.textContent = "Exporting…";
-  const model = await openInOrt(await session.exportModelForInferencing(undefined, { lora: "keep" }));
-  try {
-    for await (const answer of chat.askExported(model, question.value)) {
-      answers.exported.textContent = answer;
-      // onnxruntime-web runs on this thread: let the page draw.
-      await new Promise((resolve) => setTimeout(resolve));
-    }
-  } finally {
-    await model.release();
-  }
+async function exportModel(): Promise<BlobPart | undefined> {
+  let model: BlobPart | undefined;
+  await answering.run(async (signal) => {
+    model = await (await tuned(signal)).session.exportModelForInferencing(undefined, { lora: "inputs" });
+    answering.say("");
+  });
+  return model;
 }
 
-async function clear(): Promise<void> {
-  result.hidden = true;
-  await loaded?.session.release();
-  loaded = undefined;
+async function show(result: Result | undefined): Promise<Download[]> {
+  find("section", "result").hidden = find("dl", "answers").hidden = true;
+  await answering.run(async () => shown?.loaded?.session.release());
+  answering.say("");
+  shown = result && { result };
+  if (!result) return [];
+  question.value = result.firstQuestion;
+  find("section", "result").hidden = false;
+  return [
+    { fileName: "answers.onnx_adapter", contents: () => result.adapter, usage: ADAPTER_USAGE },
+    { fileName: "smollm2.onnx", contents: exportModel, usage: MODEL_USAGE },
+  ];
 }
 
-async function keepPairs(): Promise<void> {
-  await panel.startOver();
-  localStorage.setItem(SAVED_PAIRS, editor.value);
-}
-
-const panel = new TrainingPanel({ name: "language", train, clear, inputs: find("section", "inputs"), accuracy: false });
-editor.value = localStorage.getItem(SAVED_PAIRS) ?? sample;
-editor.addEventListener("input", () => attempt(keepPairs));
+const input = (): Pair[] => checkCount(parsePairs(editor.value));
+const panel = new TrainingPanel({ name: "language", input, train, show, hasAccuracy: false });
+const replaceText = keepText(editor, "demo/language/pairs", sample, () => panel.inputChanged());
 onFiles(find("input", "file"), async ([{ file }]) => {
-  editor.value = asPairsText(decodeText(new Uint8Array(await file.arrayBuffer())));
-  await keepPairs();
+  const text = formatPairs(checkCount(readPairs(await readText(file))));
+  const isOwn = ![sample, text, ""].includes(editor.value);
+  if (!isOwn || confirm("Replace your questions and answers with those of this file?")) replaceText(text);
 });
-onAction(find("form", "ask"), ask);
-onAction(find("button", "ask-exported"), askExported);
+
+const form = find("form", "ask");
+form.append(answering.stopButton);
+form.after(answering.view);
+// A new question stops the answer to the last.
+onAction(form, () => answering.run(answer.bind(undefined, question.value)));

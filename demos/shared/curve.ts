@@ -1,6 +1,8 @@
 import UPlot from "uplot";
 import { element } from "./dom.js";
 
+export type Points = [step: number, value: number][];
+
 const HEIGHT = 170;
 const WHOLE_STEPS = [1, 10, 100, 1e3, 1e4, 1e5, 1e6].flatMap((power) => [power, 2 * power, 5 * power]);
 
@@ -44,7 +46,7 @@ export class Curve {
     this.show([]);
   }
 
-  show(points: readonly (readonly [step: number, value: number])[]): void {
+  show(points: Points): void {
     const last = points.at(-1);
     this.#caption.textContent = last ? `${this.#title}: ${this.#format(last[1])}` : this.#title;
     this.#plot.setData([points.map(([step]) => step), points.map(([, value]) => value)]);

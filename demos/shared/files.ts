@@ -1,26 +1,32 @@
-// Files that the user picks or drops.
-import { attempt } from "./page.js";
+// Files that the visitor picks or drops.
+import { byteSize } from "./format.js";
+import { act } from "./page.js";
+import { Problem } from "./problem.js";
 
 export interface PickedFile {
   file: File;
-  /** The name of the folder that held it, if a folder was given. */
-  folder: string | undefined;
+  /** The folders around it that were picked too, outermost first. */
+  folders: string[];
 }
 
-async function* walk(entry: FileSystemEntry, folder?: string): AsyncGenerator<PickedFile> {
+const MAX_TEXT_BYTES = 5e6;
+
+let deliveries: Promise<unknown> = Promise.resolve();
+
+async function* walk(entry: FileSystemEntry, folders: string[] = []): AsyncGenerator<PickedFile> {
   if (entry.isFile) {
-    yield { file: await new Promise((...settle) => (entry as FileSystemFileEntry).file(...settle)), folder };
+    yield { file: await new Promise((...settle) => (entry as FileSystemFileEntry).file(...settle)), folders };
     return;
   }
   const reader = (entry as FileSystemDirectoryEntry).createReader();
   const nextEntries = (): Promise<FileSystemEntry[]> => new Promise((...settle) => reader.readEntries(...settle));
   for (let entries = await nextEntries(); entries.length > 0; entries = await nextEntries()) {
-    for (const child of entries) yield* walk(child, entry.name);
+    for (const child of entries) yield* walk(child, [...folders, entry.name]);
   }
 }
 
 function chosen(files: Iterable<File>): PickedFile[] {
-  return Array.from(files, (file) => ({ file, folder: file.webkitRelativePath.split("/").at(-2) }));
+  return Array.from(files, (file) => ({ file, folders: file.webkitRelativePath.split("/").slice(0, -1) }));
 }
 
 async function dropped({ items, files }: DataTransfer): Promise<PickedFile[]> {
@@ -31,21 +37,42 @@ async function dropped({ items, files }: DataTransfer): Promise<PickedFile[]> {
   return picked;
 }
 
-/** Calls `receive` with the files that are chosen in an input or dropped on its label. */
+/** Calls `receive` with the files that are chosen in an input or dropped on its label, one lot after another. */
 export function onFiles(input: HTMLInputElement, receive: (files: [PickedFile, ...PickedFile[]]) => unknown): void {
-  const zone = input.closest("label") ?? input;
-  const deliver = ([first, ...rest]: PickedFile[]): unknown => first && receive([first, ...rest]);
+  const zone: HTMLElement = input.closest("label") ?? input;
+  function deliver(files: PickedFile[] | Promise<PickedFile[]>): void {
+    const delivery = Promise.all([files, deliveries]).then(([[first, ...rest]]) => first && receive([first, ...rest]));
+    deliveries = Promise.allSettled([deliveries, delivery]);
+    act(() => delivery);
+  }
   input.addEventListener("change", () => {
-    const files = chosen(input.files ?? []);
+    deliver(chosen(input.files ?? []));
     input.value = "";
-    attempt(() => deliver(files));
   });
   for (const type of ["dragover", "dragleave", "drop"] as const) {
-    (zone as HTMLElement).addEventListener(type, (event) => {
-      event.preventDefault();
+    zone.addEventListener(type, (event) => {
       zone.classList.toggle("over", type === "dragover");
-      const { dataTransfer } = event;
-      if (type === "drop" && dataTransfer) attempt(async () => deliver(await dropped(dataTransfer)));
+      if (type === "drop" && event.dataTransfer) deliver(dropped(event.dataTransfer));
     });
   }
+}
+
+/** Resolves once all the files that were picked so far have been received. */
+export function filesReceived(): Promise<unknown> {
+  return deliveries;
+}
+
+/** A byte-order mark overrides `encoding`. */
+export async function readText(file: Blob, encoding = "utf-8"): Promise<string> {
+  if (file.size > MAX_TEXT_BYTES) throw new Problem(`This demo reads files of up to ${byteSize(MAX_TEXT_BYTES)}.`);
+  const reader = new FileReader();
+  reader.readAsText(file, encoding);
+  await new Promise((resolve) => (reader.onloadend = resolve));
+  if (typeof reader.result === "string" && !reader.result.includes("\0")) return reader.result;
+  throw new Problem("This file is not plain text. In a spreadsheet, save it as “CSV UTF-8”.");
+}
+
+// A file that misses its zone would otherwise take the page's place.
+for (const type of ["dragover", "drop"] as const) {
+  addEventListener(type, (event) => event.dataTransfer?.types.includes("Files") && event.preventDefault());
 }

@@ -1,18 +1,44 @@
-/** A file of a model on huggingface.co. The browser's cache keeps it, so it is downloaded only once. */
-export async function fromHub(model: string, file: string, signal?: AbortSignal): Promise<Response> {
-  const url = `https://huggingface.co/${model}/resolve/main/${file}`;
-  // Pages that are not served securely have no such cache.
-  const cache = isSecureContext ? await caches.open("ontrain-demos") : undefined;
-  const known = await cache?.match(url);
-  if (known) return known;
+// Downloads from huggingface.co, with messages for a visitor.
+import { Tokenizer } from "@huggingface/tokenizers";
+import { inspect } from "ontrain";
+import { type Pretrained, pretrained, type PretrainedOptions } from "ontrain/hub";
+import { codeOf, Problem } from "./problem.js";
+import type { Progress } from "./progress.js";
 
-  const response = await fetch(url, { signal }).catch(() => undefined);
-  signal?.throwIfAborted();
-  if (!response?.ok) {
-    const cause = response ? `it answered with status ${response.status}` : "check your connection";
-    throw new Error(`Could not download ${file} of ${model} from huggingface.co: ${cause}.`);
+export type TokenizerFiles = [vocabulary: object, config: { chat_template?: string }];
+
+export interface Loading {
+  progress: Progress;
+  signal: AbortSignal;
+}
+
+async function download<T>(what: string, { progress, signal }: Loading, get: (options: object) => Promise<T>) {
+  try {
+    const downloaded = await get({ onProgress: progress.downloading(what), signal });
+    progress.say("Getting ready…");
+    return downloaded;
+  } catch (cause) {
+    signal.throwIfAborted();
+    // The library keeps every file that arrives whole. One that then proves useless must not stay for good.
+    if (codeOf(cause) === undefined || codeOf(cause) === "INVALID_MODEL") await caches.delete("ontrain-hub");
+    throw new Problem(`Could not download ${what} from huggingface.co. Check your connection, and try again.`, {
+      cause,
+    });
   }
-  // A full cache only means another download next time.
-  cache?.put(url, response.clone()).catch(() => undefined);
-  return response;
+}
+
+export function loadModel(id: string, loading: Loading, dtype?: PretrainedOptions["dtype"]): Promise<Pretrained> {
+  return download(id, loading, async (options) => {
+    const base = await pretrained(id, { dtype, ...options });
+    await inspect(base.model, { signal: loading.signal });
+    return base;
+  });
+}
+
+export function loadTokenizer({ file }: Pretrained, loading: Loading): Promise<[Tokenizer, TokenizerFiles]> {
+  return download("the tokenizer", loading, async (options) => {
+    const read = async (name: string): Promise<object> => (await file(name, options)).json() as Promise<object>;
+    const files: TokenizerFiles = [await read("tokenizer.json"), await read("tokenizer_config.json")];
+    return [new Tokenizer(...files), files];
+  });
 }

@@ -1,78 +1,112 @@
-import { type Feeds, type SessionOptions, tensor, TrainingSession } from "ontrain";
-import { bestClasses, splitExamples } from "../shared/classes.js";
-import { find, table } from "../shared/dom.js";
-import { count, percent } from "../shared/format.js";
-import { fromHub } from "../shared/hub.js";
-import { type ExportedModel, openInOrt } from "../shared/ort.js";
+import { Tokenizer } from "@huggingface/tokenizers";
+import { type Dataset, type SessionOptions, TrainingSession } from "ontrain";
+import { texts } from "ontrain/data";
+import { element, find } from "../shared/dom.js";
+import type { Download } from "../shared/downloads.js";
+import { epochsFor, split } from "../shared/examples.js";
+import { count } from "../shared/format.js";
+import { loadModel, loadTokenizer, type TokenizerFiles } from "../shared/hub.js";
+import { countCut, CUT, MAX_TOKENS, MINILM, minilmCode } from "../shared/minilm.js";
 import { onAction } from "../shared/page.js";
-import { loadTokenizer, tokenFeeds } from "../shared/tokens.js";
-import { TrainingPanel } from "../shared/training-panel.js";
-import type { Example } from "./examples.js";
-import { pickExamples } from "./picker.js";
+import { rankingView, score, type Scores, scoresView, tally } from "../shared/scores.js";
+import { type Run, TrainingPanel } from "../shared/training-panel.js";
+import { BEST_CLASS, literal } from "../shared/usage.js";
+import { currentExamples, pickExamples } from "./picker.js";
+import type { Example } from "./reading.js";
 
-const MODEL = "Xenova/all-MiniLM-L6-v2";
-const MAX_TOKENS = 64;
-const STAGES: [name: string, epochs: number, options: Partial<SessionOptions>][] = [
-  ["a head on the frozen model", 20, { trainable: "none", optimizer: { type: "adamw", learningRate: 0.02 } }],
-  ["LoRA and a head", 6, { lora: { rank: 8, alpha: 16 }, optimizer: { type: "adamw", learningRate: 0.002 } }],
-];
+interface Result {
+  model: Uint8Array<ArrayBuffer>;
+  tokenizerFiles: TokenizerFiles;
+  scores: Scores;
+  frozenScores: Scores;
+  cutTexts: number;
+}
 
-const result = find("section", "result");
-let classifier: { model: ExportedModel; classify: (text: string) => Promise<string | undefined> } | undefined;
+const BATCH_SIZE = 16;
 
-async function train(signal: AbortSignal): Promise<void> {
-  const { classes, training, heldOut } = splitExamples(await currentExamples());
-  panel.say("Loading the tokenizer…");
-  const tokenizer = await loadTokenizer(MODEL);
-  const encode = (texts: string[]): Feeds =>
-    tokenFeeds(texts.map((text) => tokenizer.encode(text).ids.slice(0, MAX_TOKENS)));
-  const feedsOf = (examples: Example[]): Feeds => ({
-    ...encode(examples.map(({ text }) => text)),
-    labels: tensor(Int32Array.from(examples, ({ label }) => classes.indexOf(label))),
-  });
-  const validation = feedsOf(heldOut);
+const usageOf = ({ classes }: Scores): string => `${minilmCode("classifier.onnx")}
 
-  const scores: string[][] = [];
-  let tuned = new Uint8Array();
-  for (const [name, epochs, options] of STAGES) {
-    const session = await TrainingSession.create({
-      ...options,
-      onProgress: panel.loading("MiniLM"),
-      model: await fromHub(MODEL, "onnx/model.onnx", signal),
-      head: { classes: classes.length },
+export async function classify(text) {
+  const classes = ${literal(classes)};
+  const { logits } = await run(text);
+  return ${BEST_CLASS};
+}`;
+
+let classifier: { session: TrainingSession; tokenizer: Tokenizer } | undefined;
+
+/** The tokenizer sees no case and no accents, and punctuation makes no new example. */
+function wording({ text }: Example): string {
+  return text
+    .normalize("NFKD")
+    .toLowerCase()
+    .replaceAll(/[\p{M}\p{P}\s]/gu, "");
+}
+
+async function train(examples: Example[], run: Run): Promise<Result> {
+  const parts = split(examples, wording);
+  const { classes, training, heldOut } = parts;
+  const base = await loadModel(MINILM, run);
+  const [tokenizer, tokenizerFiles] = await loadTokenizer(base, run);
+  const datasetOf = (some: Example[]): Dataset => texts(some, { tokenizer, maxLength: MAX_TOKENS, classes });
+  const [data, validation] = [datasetOf(training), heldOut.length > 0 ? datasetOf(heldOut) : undefined];
+
+  async function tune(stage: string, learningRate: number, options: Partial<SessionOptions>) {
+    await using session = await TrainingSession.create({
+      model: base.model,
+      head: { classes },
       loss: "crossEntropy",
-      signal,
+      optimizer: { type: "adamw", learningRate },
+      backend: run.backend,
+      signal: run.signal,
+      ...options,
     });
-    try {
-      await session.fit(feedsOf(training), { ...panel.tracking(name), epochs, batchSize: 16, validation });
-      const { accuracy = NaN } = await session.evaluate(validation);
-      scores.push([name, percent(accuracy)]);
-      if (options.lora) tuned = await session.exportModelForInferencing(["logits"]);
-    } finally {
-      await session.release();
-    }
+    const epochs = Math.min(25, epochsFor(48, data, BATCH_SIZE));
+    await session.fit(data, { ...run.tracking(stage, session), epochs, batchSize: BATCH_SIZE, validation });
+    return {
+      scores: await score(session, validation, parts),
+      model: await session.exportModelForInferencing(["logits"]),
+    };
   }
-
-  panel.say("Loading the exported model in onnxruntime-web…");
-  const model = await openInOrt(tuned);
-  classifier = { model, classify: async (text) => classes[bestClasses(await model.run(encode([text])))[0] ?? 0] };
-  find("div", "scores").replaceChildren(table(["Trained", `Right, of ${count(heldOut.length, "example")}`], scores));
-  result.hidden = false;
-  panel.offer("classifier.onnx", () => tuned);
-  panel.offer("classes.json", () => JSON.stringify(classes));
+  const { scores: frozenScores } = await tune("only a head", 0.03, { trainable: "none" });
+  const tuned = await tune("LoRA and a head", 0.002, { lora: { rank: 8, alpha: 16 } });
+  return {
+    ...tuned,
+    tokenizerFiles,
+    frozenScores,
+    cutTexts: countCut(
+      tokenizer,
+      examples.map(({ text }) => text),
+    ),
+  };
 }
 
-async function clear(): Promise<void> {
-  result.hidden = true;
-  find("p", "verdict").textContent = "";
-  await classifier?.model.release();
-  classifier = undefined;
+async function show(result: Result | undefined): Promise<Download[]> {
+  await classifier?.session.release();
+  classifier = result && {
+    session: await TrainingSession.create({ model: result.model }),
+    tokenizer: new Tokenizer(...result.tokenizerFiles),
+  };
+  for (const stale of [find("ol", "ranking"), find("p", "cut")]) stale.replaceChildren();
+  find("section", "result").hidden = !result;
+  if (!result) return [];
+  const { scores, frozenScores, cutTexts, model } = result;
+  const notes = [
+    scores.confusion && `With only a head, and no LoRA, it got ${tally(frozenScores)}.`,
+    cutTexts > 0 && `Of ${count(cutTexts, "text")}, ${CUT}.`,
+  ];
+  const note = element("p", { className: "note" }, notes.filter(Boolean).join(" "));
+  find("div", "scores").replaceChildren(...scoresView(scores, "text"), note);
+  const usage = { title: "Run it in onnxruntime-web", code: usageOf(scores) };
+  return [{ fileName: "classifier.onnx", contents: () => model, usage }];
 }
 
-const panel = new TrainingPanel({ name: "text", train, clear, inputs: find("section", "inputs") });
-const currentExamples = pickExamples(() => panel.startOver());
+const panel = new TrainingPanel({ name: "text", input: currentExamples, train, show });
+pickExamples(() => panel.inputChanged());
 
 onAction(find("form", "try"), async () => {
-  const label = await classifier?.classify(find("input", "sentence").value);
-  find("p", "verdict").textContent = `onnxruntime-web says: ${label}`;
+  if (!classifier) return;
+  const [{ session, tokenizer }, text] = [classifier, find("input", "sentence").value];
+  const [ranking] = await session.classify(texts([{ text }], { tokenizer, maxLength: MAX_TOKENS }));
+  find("ol", "ranking").replaceChildren(...rankingView(ranking));
+  find("p", "cut").textContent = countCut(tokenizer, [text]) > 0 ? `Of this text, ${CUT}.` : "";
 });

@@ -1,69 +1,85 @@
-// The file and the columns that the user has picked, kept over reloads.
-import { decodeText, parseTable, type Table } from "../shared/csv.js";
-import { find, table } from "../shared/dom.js";
-import { onFiles } from "../shared/files.js";
-import { count } from "../shared/format.js";
-import { kept } from "../shared/kept.js";
-import { attempt, onAction } from "../shared/page.js";
-import { type Columns, type Example, examplesOf, guessColumns } from "./examples.js";
-import sampleText from "./sample.csv?raw";
+// The visitor's table: what was understood of it, and the settings that correct that.
+import { element, find, table } from "../shared/dom.js";
+import { checkClasses, groupBy } from "../shared/examples.js";
+import { onFiles, readText } from "../shared/files.js";
+import { count, quote } from "../shared/format.js";
+import { Kept } from "../shared/kept.js";
+import { act, onAction } from "../shared/page.js";
+import { Problem } from "../shared/problem.js";
+import { type Example, type Layout, type Reading, readTable, TOP_ROWS } from "./reading.js";
+import sample from "./sample.csv?raw";
 
-interface Choice {
-  fileName: string;
-  table: Table;
-  columns: Columns;
+interface Choice extends Partial<Layout> {
+  name: string;
+  bytes: ArrayBuffer;
+  encoding?: string;
+  /** Whether the visitor has answered the questions with a yes. */
+  isAccepted?: boolean;
 }
 
-const saved = kept<Choice>("text");
-const selects = { text: find("select", "text-column"), label: find("select", "label-column") };
+const SAMPLE: Choice = { name: "The sample", bytes: new TextEncoder().encode(sample).buffer };
+const kept = new Kept<Choice>("table");
 
-function choiceFrom(fileName: string, text: string): Choice {
-  const parsed = parseTable(text);
-  return { fileName, table: parsed, columns: guessColumns(parsed) };
+async function read(choice: Choice): Promise<Reading> {
+  const reading = readTable(await readText(new Blob([choice.bytes]), choice.encoding), choice);
+  return choice.isAccepted ? { ...reading, questions: [] } : reading;
 }
 
-async function currentChoice(): Promise<Choice> {
-  return (await saved.get()) ?? choiceFrom("sample.csv", sampleText);
-}
-
-function show(choice: Choice): void {
-  for (const role of ["text", "label"] as const) {
-    selects[role].replaceChildren(...choice.table.columns.map((name) => new Option(name)));
-    selects[role].selectedIndex = choice.columns[role];
+async function show(choice = SAMPLE): Promise<void> {
+  const { rows, examples, leftOut, questions, ...layout } = await read(choice);
+  const top = rows.slice(0, TOP_ROWS);
+  const columns = Array.from({ length: Math.max(2, ...top.map(({ length }) => length)) }, (_, column) => column);
+  const headerOptions = top.map((row, index) => new Option(row.join(" | ").slice(0, 60), String(index)));
+  find("select", "headerRow").replaceChildren(new Option("None", "-1"), ...headerOptions);
+  for (const id of ["textColumn", "labelColumn"]) {
+    const nameOf = (column: number): string => rows[layout.headerRow]?.[column] || `Column ${column + 1}`;
+    find("select", id).replaceChildren(...columns.map((column) => new Option(nameOf(column), String(column))));
   }
-  const examples = examplesOf(choice.table, choice.columns);
-  const labels = new Set(examples.map(({ label }) => label)).size;
-  const skipped = choice.table.rows.length - examples.length;
+  for (const [id, value] of Object.entries({ ...layout, encoding: choice.encoding ?? "utf-8" })) {
+    find("select", id).value = String(value);
+  }
+
+  const labels = [...groupBy(examples, ({ label }) => label)].map(([label, { length }]) => `${quote(label)} ${length}`);
   find("p", "summary").textContent =
-    `${choice.fileName}: ${count(examples.length, "example")} with ${count(labels, "label")}.` +
-    (skipped > 0 ? ` Left out for lack of a text or a label: ${count(skipped, "row")}.` : "");
+    `${choice.name}: ${count(examples.length, "example")} with ${count(labels.length, "label")}` +
+    (labels.length > 0 ? ` (${labels.slice(0, 8).join(", ")}${labels.length > 8 ? ", …" : ""}).` : ".") +
+    (leftOut > 0 ? ` ${count(leftOut, "row")} gave no example.` : "");
+  find("ul", "questions").replaceChildren(...questions.map((question) => element("li", {}, question)));
+  find("div", "doubts").hidden = questions.length === 0;
   const firstRows = examples.slice(0, 50).map(({ label, text }) => [label, text]);
   find("div", "preview").replaceChildren(table(["Label", "Text"], firstRows));
 }
 
-/** Gives a function for the examples as they are now. `changed` is called before they change. */
-export function pickExamples(changed: () => Promise<void>): () => Promise<Example[]> {
-  async function choose(choice: Choice): Promise<void> {
-    await changed();
-    await saved.set(choice);
-    show(choice);
-  }
-  onFiles(find("input", "file"), async ([{ file }]) =>
-    choose(choiceFrom(file.name, decodeText(new Uint8Array(await file.arrayBuffer())))),
-  );
-  onAction(find("button", "sample"), () => choose(choiceFrom("sample.csv", sampleText)));
-  for (const select of Object.values(selects)) {
-    select.addEventListener("change", () => {
-      const columns = { text: selects.text.selectedIndex, label: selects.label.selectedIndex };
-      attempt(async () => choose({ ...(await currentChoice()), columns }));
-    });
-  }
-  attempt(async () => show(await currentChoice()));
+function change({ id, value }: HTMLSelectElement): Promise<void> {
+  const setting = { [id]: ["separator", "encoding"].includes(id) ? value : Number(value) };
+  return kept.update(({ name, bytes, encoding, ...layout } = SAMPLE) => ({
+    // Another separator makes other rows and columns.
+    ...(id === "separator" ? {} : layout),
+    name,
+    bytes,
+    encoding,
+    ...setting,
+    isAccepted: false,
+  }));
+}
 
-  return async () => {
-    const choice = await currentChoice();
-    if (choice.columns.text === choice.columns.label)
-      throw new Error("Pick different columns for the text and the label.");
-    return examplesOf(choice.table, choice.columns);
-  };
+export async function currentExamples(): Promise<Example[]> {
+  const { examples, questions, textColumn, labelColumn } = await read((await kept.get()) ?? SAMPLE);
+  if (textColumn === labelColumn) throw new Problem("Pick different columns for the text and the label.");
+  if (questions[0]) throw new Problem(`Settle this first, under “Examples”. ${questions[0]}`);
+  return checkClasses(examples);
+}
+
+export function pickExamples(changed: () => unknown): void {
+  onFiles(find("input", "file"), async ([{ file }]) => {
+    if (!(await readText(file)).trim()) throw new Problem(`${quote(file.name)} is empty.`);
+    await kept.set({ name: file.name, bytes: await file.arrayBuffer() });
+  });
+  onAction(find("button", "sample"), () => kept.set(undefined));
+  onAction(find("button", "accept"), () => kept.update((choice = SAMPLE) => ({ ...choice, isAccepted: true })));
+  find("form", "settings").addEventListener("change", ({ target }) => act(() => change(target as HTMLSelectElement)));
+  kept.watch(async (choice) => {
+    await show(choice);
+    await changed();
+  });
 }

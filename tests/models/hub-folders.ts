@@ -26,10 +26,10 @@ export const minilmFolder = () =>
     return new Uint8Array(await response.arrayBuffer());
   });
 
-/** It holds our own export of timm's ResNet-18. */
+/** As the real one, it holds Optimum's export of microsoft/resnet-18, all of whose axes are free. */
 export const resnetFolder = () =>
   folderOf(RESNET, ["config.json", "onnx/model.onnx"], async (file) =>
-    file === "config.json" ? Buffer.from("{}") : readFileSync(join(await preparedModel("resnet18"), "model.onnx")),
+    readFileSync(join(await preparedModel("backbone"), basename(file))),
   );
 
 /** It holds our own export by Optimum. */

@@ -56,6 +56,7 @@ const PREPARATIONS = {
   preferences: { script: "prepare_objectives.py", requires: requireFortunes },
   answers: { script: "prepare_objectives.py", requires: requireFortunes },
   federated: { script: "prepare_federated.py", requires: requireFashionMnist },
+  backbone: { script: "prepare_backbone.py", python: pythonWithOptimum },
   whisper: { script: "prepare_whisper.py", requires: requireEspeak, python: pythonWithOptimum },
 } satisfies Record<string, Preparation>;
 

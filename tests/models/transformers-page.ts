@@ -1,11 +1,9 @@
 // A page with the real transformers.js, where a stand-in has the place of huggingface.co.
-import { createReadStream, readdirSync, statSync } from "node:fs";
-import { join } from "node:path";
 import type { TransformersEnv } from "ontrain/hub";
 
 import { openPage } from "../browser/support/index.js";
 import { MODULES } from "../browser/support/manual.js";
-import { type HubFile, standInHub } from "../node/hub/stand-in.js";
+import { filesIn, standInHub } from "../node/hub/stand-in.js";
 import { MINILM, minilmFolder, RESNET, resnetFolder, WHISPER, whisperFolder } from "./hub-folders.js";
 import { SOURCE } from "./smollm2.js";
 import { transformersJsRoutes } from "./transformers-js.js";
@@ -39,16 +37,7 @@ const FOLDERS = {
   [SOURCE]: () => preparedModel("smollm2"),
 };
 
-function filesIn(folder: string): Record<string, HubFile> {
-  const streamed =
-    (path: string): HubFile =>
-    (response) =>
-      createReadStream(path).pipe(response.writeHead(200, { "Content-Length": statSync(path).size }));
-  const names = readdirSync(folder, { recursive: true, encoding: "utf8" });
-  return Object.fromEntries(names.map((name) => [name, streamed(join(folder, name))]));
-}
-
-export async function openTransformers(model: keyof typeof FOLDERS, routes: Record<string, string> = {}) {
+export async function openTransformers(model: keyof typeof FOLDERS, routes: Record<string, string | Uint8Array> = {}) {
   const { host } = await standInHub({ [model]: filesIn(await FOLDERS[model]()) });
   const { page } = await openPage({ routes: { ...(await transformersJsRoutes()), ...routes } });
   await page.evaluate(`(async () => {

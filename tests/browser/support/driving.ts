@@ -3,20 +3,27 @@ import { join } from "node:path";
 import type { Page } from "playwright-core";
 import { expect } from "vitest";
 
-export const PATIENCE = 20 * 60_000;
+export const PATIENCE = Number(process.env.ONTRAIN_PATIENCE ?? 1200) * 1000;
 
 /** Waits for an element's text, and fails at once if the page shows an error instead. */
 export async function textOf(page: Page, selector: string, pattern: RegExp): Promise<string> {
   const wanted = page.locator(selector, { hasText: pattern });
   const problem = page.locator("[role=alert]:not(:empty)");
-  await wanted.or(problem).first().waitFor({ timeout: PATIENCE });
-  if ((await wanted.count()) === 0) throw new Error(await problem.innerText());
+  await wanted
+    .or(problem)
+    .first()
+    .waitFor({ timeout: PATIENCE })
+    .catch(() => undefined);
+  if ((await wanted.count()) === 0) {
+    const shown = await page.locator(selector).or(problem).allInnerTexts();
+    throw new Error(`${selector} does not match ${pattern}. The page says: ${shown.join(" ")}`);
+  }
   return wanted.first().innerText();
 }
 
 /** By keyboard. */
 export function press(page: Page, name: string): Promise<void> {
-  return page.getByRole("button", { name, exact: true }).press("Enter");
+  return page.getByRole("button", { name, exact: true, disabled: false }).first().press("Enter");
 }
 
 /** Checks that the page fits a desktop and a phone. With ONTRAIN_SCREENSHOTS set to a folder, saves both views there. */

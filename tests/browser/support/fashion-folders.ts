@@ -6,7 +6,7 @@ import type { Page } from "playwright-core";
 import { onTestFinished } from "vitest";
 import { CLASSES, SIDE } from "../../../demos/fashion/data.js";
 
-/** Writes some of the first demo's pictures as PNG files, in a folder for each class. The page encodes them. */
+/** Writes some of the demos' Fashion-MNIST pictures as PNG files, in a folder for each class. The page encodes them. */
 export async function writeFashionFolders(page: Page, classes: string[], count: number): Promise<string> {
   const folder = mkdtempSync(join(tmpdir(), "ontrain-pictures-"));
   onTestFinished(() => rmSync(folder, { recursive: true }));

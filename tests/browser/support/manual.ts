@@ -6,6 +6,7 @@ import { entries } from "../../../wasm/scripts/entries.mjs";
 export const MODULES: Record<string, string> = {
   ...Object.fromEntries(entries.map(({ specifier, name }) => [specifier, `/dist/web/${name}.js`])),
   "onnxruntime-web": "/node_modules/onnxruntime-web/dist/ort.wasm.min.mjs",
+  "@huggingface/tokenizers": "/node_modules/@huggingface/tokenizers/dist/tokenizers.mjs",
   "@huggingface/transformers": "/transformers/transformers.min.js",
 };
 

@@ -1,7 +1,9 @@
 // A hub on this machine. As the real one, it redirects small files within its origin and large ones to a store elsewhere,
 // under a signed name that has no neighbours. It names its refusals in a header, and answers 401 for an unknown model.
+import { createReadStream, readdirSync, statSync } from "node:fs";
 import { createServer, type RequestListener, type ServerResponse } from "node:http";
 import type { AddressInfo } from "node:net";
+import { join } from "node:path";
 import { gzipSync } from "node:zlib";
 import { onTestFinished } from "vitest";
 
@@ -55,6 +57,16 @@ export async function standInHub(repositories: Repositories): Promise<{ host: st
     response.writeHead(isSmall ? 307 : 302, { Location: isSmall ? location : store + location }).end();
   });
   return { host, asked };
+}
+
+/** The files of a folder, as a repository. */
+export function filesIn(folder: string): Record<string, HubFile> {
+  const streamed =
+    (path: string): HubFile =>
+    (response) =>
+      createReadStream(path).pipe(response.writeHead(200, { "Content-Length": statSync(path).size }));
+  const names = readdirSync(folder, { recursive: true, encoding: "utf8" });
+  return Object.fromEntries(names.map((name) => [name, streamed(join(folder, name))]));
 }
 
 /** Promises all the bytes, and hangs up half-way. */
