@@ -17,7 +17,7 @@ export interface Dataset {
   readonly length: number;
   /** Feeds with a row for each index. It is called while the batch before runs, and never twice at once by one call. */
   batch(indices: number[], context: BatchContext): NestedFeeds | Promise<NestedFeeds>;
-  /** Tells a resumed run whether the data is the same. It should change whenever an example does. */
+  /** Should change whenever an example does. Without it, a resumed run compares only `length`, `sizes` and `classes`. */
   readonly fingerprint?: string;
   /** Each example's length. Similar ones are then batched together, which saves padding. */
   readonly sizes?: ArrayLike<number>;

@@ -3,7 +3,10 @@ import { oneOf, withDefault } from "../util/check.js";
 /** All that transformers.js knows. */
 const DTYPES = ["fp32", "fp16", "q8", "int8", "uint8", "q4", "q4f16", "bnb4", "q2", "q2f16", "q1", "q1f16"] as const;
 
-/** The precision of a model's file, as transformers.js calls it. */
+/**
+ * The precision of a model's file, as transformers.js calls it. `"q8"` is `onnx/model_quantized.onnx`,
+ * `"q4"` is `onnx/model_q4.onnx`, and so on.
+ */
 export type Dtype = (typeof DTYPES)[number];
 
 export const checkDtype = withDefault(oneOf(...DTYPES), "fp32");

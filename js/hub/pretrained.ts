@@ -22,7 +22,7 @@ export interface PretrainedOptions extends DownloadOptions {
   dtype?: Dtype;
   /** A branch, a tag or a commit. By default `"main"`. The cache does not notice that a branch has moved. */
   revision?: string;
-  /** A server with the hub's paths. By default `https://huggingface.co`. */
+  /** Any server that has `ID/resolve/REVISION/FILE`. By default `https://huggingface.co`. */
   host?: string | URL;
 }
 

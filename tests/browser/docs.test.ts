@@ -3,9 +3,10 @@ import { existsSync, readdirSync, readFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import * as api from "ontrain";
 import { expect, test } from "vitest";
+import { referencePages } from "../../wasm/scripts/reference.mjs";
 import { fixtureModel, fixturePath } from "../node/support/index.js";
 import { openPage } from "./support/index.js";
-import { asModule, examplesIn } from "./support/manual.js";
+import { asModule, examplesIn, printedBy } from "./support/manual.js";
 import { routesOf } from "./support/server.js";
 
 const PAGES = [
@@ -22,17 +23,21 @@ const TRANSFORMERS_JS = '"@huggingface/transformers"';
 const MINILM = "/Xenova/all-MiniLM-L6-v2/resolve/main";
 const FILES: Record<string, Uint8Array> = {
   "/model.onnx": fixtureModel("basic/mlp"),
-  "/fashion.onnx": readFileSync("demos/fashion/model.onnx"),
   "/resnet.onnx": fixtureModel("architectures/resnet.torchscript"),
   "/decoder.onnx": fixtureModel("lora/llama-past"),
   "/encoder.onnx": fixtureModel("objectives/bert"),
   "/encoder_model.onnx": fixtureModel("objectives/whisper/encoder_model"),
   "/decoder_model_merged.onnx": fixtureModel("objectives/whisper/decoder_model_merged"),
+  "/Xenova/resnet-18/resolve/main/config.json": Buffer.from("{}"),
+  "/Xenova/resnet-18/resolve/main/onnx/model.onnx": fixtureModel("architectures/resnet.dynamo"),
   [`${MINILM}/config.json`]: Buffer.from("{}"),
   [`${MINILM}/onnx/model.onnx`]: fixtureModel("objectives/bert"),
   [`${MINILM}/tokenizer.json`]: readFileSync("tests/fixtures/data/bert.tokenizer"),
 };
-const TFJS_MODEL = routesOf("/my-model", fixturePath("nn/tfjs-teachable"));
+const FOLDERS = {
+  ...routesOf("/my-model", fixturePath("nn/tfjs-teachable")),
+  ...routesOf("/artifacts", fixturePath("ort/mlp")),
+};
 
 const examples = PAGES.filter((page) => !TESTED_ELSEWHERE.includes(page)).flatMap((page) =>
   examplesIn(page).map((code, index) => ({ page, number: index + 1, code })),
@@ -41,7 +46,7 @@ const examples = PAGES.filter((page) => !TESTED_ELSEWHERE.includes(page)).flatMa
 test.each(examples.filter(({ code }) => !code.includes(TRANSFORMERS_JS)))(
   "example $number of $page runs",
   async ({ page: name, code }) => {
-    const { page } = await openPage({ routes: { ...FILES, ...TFJS_MODEL, "/example.js": asModule(code) } });
+    const { page } = await openPage({ routes: { ...FILES, ...FOLDERS, "/example.js": asModule(code) } });
     const run = `import("${GIVEN}").then((given) => given.provide("${name}", ${JSON.stringify(code)})).then(() => import("/example.js")).then(() => "ran")`;
     expect(await page.evaluate(run)).toBe("ran");
   },
@@ -71,37 +76,18 @@ test.each(PAGES)("the links of %s lead somewhere", (page) => {
   expect(broken.map(([link]) => link)).toEqual([]);
 });
 
-const REFERENCE = readFileSync("docs/api.md", "utf8");
-const CLASSES = ["TrainingSession", "CheckpointState", "LoraAdapter"];
-
-/** The names that the code in a text begins with, such as `fit` and `CheckpointState.load`. */
-const namesIn = (text: string): string[] => [...text.matchAll(/`([\w.]*)[^`]*`/g)].map(([, name]) => name!);
-
-/** What has a row of its own in the tables of a section whose first column has this title. */
-function rowsOf(section: string, column: string): string[] {
-  const [text = ""] = REFERENCE.match(new RegExp(`^## ${section}\\n(?:(?!## ).*\\n)*`, "m")) ?? [];
-  const tables = text.split("\n\n").filter((block) => block.startsWith(`| ${column} `));
-  return tables.flatMap((table) => table.split("\n").flatMap((row) => namesIn(row.split("|")[1] ?? "")));
-}
-
-test.each(CLASSES)("the reference has a row for each public member of %s, and for nothing else", (name) => {
-  const declarations = readdirSync("dist/types")
-    .filter((file) => /^(index|shared)/.test(file))
-    .map((file) => readFileSync(`dist/types/${file}`, "utf8"))
-    .join("");
-  const [body = ""] = declarations.match(new RegExp(`^declare class ${name} .*?^}`, "ms")) ?? [];
-  const members = [...body.matchAll(/^ {2}(static )?(?:get |readonly )*(\w+)[(<?:]/gm)].map(([, isStatic, member]) =>
-    isStatic ? `${name}.${member}` : member!,
-  );
-  expect(members).toContain("release");
-  expect(new Set(rowsOf(name, "Member"))).toEqual(new Set(members));
+test.each(Object.entries(referencePages()))("%s is what `npm run docs` writes", (page, text) => {
+  expect(readFileSync(page, "utf8")).toBe(text);
 });
 
-test("the reference has a row for each exported function, and shows every other export as code", () => {
-  const [functions, others] = [/^[a-z]/, /^[A-Z]/].map((initial) =>
-    Object.keys(api).filter((name) => initial.test(name)),
-  );
-  expect(new Set(rowsOf("Functions", "Function"))).toEqual(new Set(functions));
-  const shown = namesIn(REFERENCE).map((name) => name.split(".")[0]);
-  expect(others!.filter((name) => !shown.includes(name))).toEqual([]);
+test("the reference has each function and class of the main entry", () => {
+  const reference = readFileSync("docs/api.md", "utf8");
+  expect(
+    Object.keys(api).filter((name) => !new RegExp(`^(### ${name}$|\\| .${name}\\()`, "m").test(reference)),
+  ).toEqual([]);
+});
+
+test("the first program of Getting started gives the label that it says", async () => {
+  const { page } = await openPage();
+  expect(await printedBy(examplesIn("docs/getting-started.md")[0]!, page)).toMatchObject({ label: "tea" });
 });

@@ -1,4 +1,4 @@
-// The programs of docs/programs.md that need a pretrained model.
+// The programs of the README and docs/programs.md that need a pretrained model.
 import { renameSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
@@ -12,7 +12,14 @@ import { openTransformers } from "./transformers-page.js";
 
 const [, PHOTOS = "", CHAT = ""] = examplesIn("docs/programs.md");
 
-test("photos to a label", async () => {
+const FROM_INPUTS = `
+  globalThis.photos = [...folders.files].map((image) => ({ image, label: image.webkitRelativePath.split("/").at(-2) }));
+  globalThis.newPhoto = photo.files[0];`;
+
+test.each([
+  ["photos to a label", PHOTOS],
+  ["the README's first example", FROM_INPUTS + "\n" + examplesIn("README.md")[0]!],
+])("%s", async (_, program) => {
   const page = await openTransformers(RESNET);
   const folder = await writeFashionFolders(page, ["Trousers", "Sneaker", "Bag"], 17);
   const unseen = temporary("unseen.png");
@@ -20,7 +27,7 @@ test("photos to a label", async () => {
   await page.setContent('<input id="folders" type="file" webkitdirectory><input id="photo" type="file">');
   await page.setInputFiles("#folders", folder);
   await page.setInputFiles("#photo", unseen);
-  expect(await printedBy(PHOTOS, page)).toMatchObject({ label: "Sneaker" });
+  expect(await printedBy(program, page)).toMatchObject({ label: "Sneaker" });
 });
 
 test("chat records to an answer", async () => {

@@ -34,9 +34,11 @@ export async function provide(page, code) {
   const { fetch } = globalThis;
   globalThis.fetch = (url, init) =>
     fetch(typeof url === "string" ? url.replace("https://huggingface.co", "") : url, init);
-  const fashion = page === "README.md" || page === "docs/getting-started.md";
+  const files = /^(README|docs\/data)/.test(page)
+    ? await Promise.all(["cat-1.jpg", "cat-2.jpg", "dog-1.jpg"].map(photo))
+    : [];
   const labels = cycle(3, ROWS);
-  const data = { input: fashion ? random(ROWS, 1, 28, 28) : random(ROWS, 20), labels };
+  const data = { input: random(ROWS, 20), labels };
   const pictures = { pixel_values: random(ROWS, 3, 32, 32), labels };
   const texts = { input_ids: cycle(7, ROWS, 6), attention_mask: tensor(new Int32Array(ROWS * 6).fill(1), [ROWS, 6]) };
   const others = { input_ids: cycle(11, ROWS, 4) };
@@ -44,7 +46,6 @@ export async function provide(page, code) {
     rows: ROWS,
     count: ROWS,
     features: data.input.data,
-    pixels: data.input.data,
     classes: Array.from(labels.data, Number),
     labels,
     data,
@@ -69,7 +70,9 @@ export async function provide(page, code) {
     promptIds: [5, 9],
     chosen: { ...texts, labels: texts.input_ids },
     rejected: { ...others, labels: others.input_ids },
-    files: page === "docs/data.md" ? await Promise.all(["cat-1.jpg", "cat-2.jpg", "dog-1.jpg"].map(photo)) : [],
+    files,
+    photos: files.map((image) => ({ image, label: image.name.split("-")[0] })),
+    newPhoto: files[0],
     tokenizer,
     averageWithOthers: (weights) => weights,
     // A node checks its data and options, and leaves at once.
@@ -79,7 +82,7 @@ export async function provide(page, code) {
   });
   if (/\bsession\b/.test(code) && !/(const|using) session\b/.test(code)) {
     globalThis.session = await TrainingSession.create({
-      model: fashion ? "/fashion.onnx" : "/model.onnx",
+      model: "/model.onnx",
       loss: "crossEntropy",
     });
   }
