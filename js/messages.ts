@@ -107,17 +107,17 @@ export interface LossInfo {
 export interface ModelDescription {
   /** The file's tensors, and then those of added layers. See `trainable` and `frozen`. */
   readonly tensors: readonly (TensorInfo & { trainable: boolean })[];
-  /** See `inputs`. */
+  /** The model's inputs. The option `inputs` overrides what is said of them. */
   readonly inputs: readonly InputInfo[];
   /** The losses' targets. See `inputs`. */
   readonly targets: readonly InputInfo[];
-  /** See `head`. */
+  /** Where the new head reads. */
   readonly head?: HeadInfo;
-  /** See `embedding`. */
+  /** Where the embedding reads. */
   readonly embedding?: HeadInfo;
   /** The names of the classes, if they have any. See `head.classes`. */
   readonly classes?: readonly string[];
-  /** See `loss`. */
+  /** What each loss scores. */
   readonly losses: readonly LossInfo[];
   /** Why `backend: "auto"` took the one that `session.backend` names. */
   readonly backendReason?: string;
@@ -208,7 +208,7 @@ export interface Metrics {
   recall?: number;
   /** Averaged as `precision` is. */
   f1?: number;
-  /** The area under the ROC curve of each class against the rest, averaged over those that occur. */
+  /** The area under the ROC curve of each class against the rest, averaged over those with both kinds of example. */
   auc?: number;
   /** Counts, with a row for each true class of the model and a column for each predicted one. */
   confusion?: number[][];

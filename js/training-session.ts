@@ -127,12 +127,12 @@ export class TrainingSession implements AsyncDisposable {
     return this.#state;
   }
 
-  /** The names of the feeds: those of `trainStep`, with the targets last, or else those of `predict` or the eval model. */
+  /** The names of `trainStep`'s feeds, with the targets last. With `false`, those of `predict` or the eval model. */
   inputNames(training = true): string[] {
     return [...this.#parts.described.info[training ? "training" : "inference"].inputs];
   }
 
-  /** The names of the outputs that `trainStep`, or else `predict` or the eval model, can give. */
+  /** The names of the outputs that `trainStep` can give. With `false`, those of `predict` or the eval model. */
   outputNames(training = true): string[] {
     return [...this.#parts.described.info[training ? "training" : "inference"].outputs];
   }
@@ -326,7 +326,7 @@ export class TrainingSession implements AsyncDisposable {
   /**
    * The weights as one flat array, in an order that depends only on the model and the options.
    *
-   * @param onlyTrainable - `false` adds the frozen float weights and the BatchNorm statistics.
+   * @param onlyTrainable - By default true. `false` adds the frozen float weights and the BatchNorm statistics.
    */
   async toBuffer(onlyTrainable = true): Promise<Float32Array<ArrayBuffer>> {
     flag(onlyTrainable, "onlyTrainable");

@@ -42,7 +42,7 @@ async function currentVersion(): Promise<string> {
 }
 
 /** Runs a task on an engine that is up to date, while no other tab does. */
-function withEngine(task: (engine: Engine, signal: AbortSignal) => Promise<void>): Promise<boolean> {
+function withEngine(task: (engine: Engine, signal: AbortSignal) => Promise<unknown>): Promise<boolean> {
   return progress.run((signal) =>
     navigator.locks.request(LOCATION, { signal }, async () => {
       if (opened?.version !== (await currentVersion())) {
@@ -103,7 +103,7 @@ find("button", "forget").after(backendField);
 keepText(editor, "demo/search/notes", sample, () => found.replaceChildren());
 onAction(form, () => {
   const query = tidy(find("input", "query").value);
-  return query && withEngine(async (engine, signal) => void (await search(query, engine, signal)));
+  return query && withEngine((engine, signal) => search(query, engine, signal));
 });
 onAction(
   find("button", "forget"),

@@ -27,7 +27,8 @@ export class Kept<T> {
   /** No other change comes between the reading and the writing. It resolves once the new value is shown. */
   async update(edit: (value: T | undefined) => T | undefined): Promise<void> {
     const { store, done } = (await database).transaction("kept", "readwrite");
-    await Promise.all([store.put(edit((await store.get(this.#key)) as T | undefined), this.#key), done]);
+    const earlier = (await store.get(this.#key)) as T | undefined;
+    await Promise.all([store.put(edit(earlier), this.#key), done]);
     this.#otherTabs.postMessage(undefined);
     await this.#refresh();
   }
@@ -49,6 +50,8 @@ export function keepText(field: HTMLTextAreaElement, key: string, sample: string
   const save = (text: string): void => act(() => (localStorage.setItem(key, text), changed()));
   load();
   field.addEventListener("input", () => save(field.value));
-  addEventListener("storage", (event) => event.key === key && attempt(() => (load(), changed())));
+  addEventListener("storage", (event) => {
+    if (event.key === key) void attempt(() => (load(), changed()));
+  });
   return (text: string): void => save((field.value = text));
 }

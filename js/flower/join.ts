@@ -12,8 +12,8 @@ const joined = new WeakSet<object>();
  * and sends only what `getWeights` gives and a few numbers. It outlives a lost network, a restart of the server and a
  * failed round, after which the session has the weights that it had before.
  *
- * @throws `NOT_FOUND` or `STORAGE` if the address answers, but refuses the node or is not Flower. `RELEASED` at the
- * first message after the session's release. Whatever `onRound`, `onStatus` or `onError` throws.
+ * @throws `NOT_FOUND` or `STORAGE` if the address answers, but refuses the node or is not Flower; `RELEASED` at the
+ * first message after the session's release; and whatever `onRound`, `onStatus` or `onError` throws.
  * @example
  * await joinFederation({ url: "https://example.org", session, data, fit: { epochs: 2 }, signal });
  */

@@ -1,6 +1,6 @@
 import { oneOf, withDefault } from "../util/check.js";
 
-/** All that transformers.js knows. */
+/** The precisions that transformers.js knows. Only their type is exported. */
 const DTYPES = ["fp32", "fp16", "q8", "int8", "uint8", "q4", "q4f16", "bnb4", "q2", "q2f16", "q1", "q1f16"] as const;
 
 /**

@@ -112,8 +112,8 @@ async function readModel(
  * Downloads an ONNX model from Hugging Face's hub, where it lies as transformers.js expects it. A browser's cache keeps
  * each file once it has proved whole.
  *
- * @throws `NOT_FOUND` if there is no such model, revision or dtype. `STORAGE` if the model is gated, or a download is
- * cut, stalls or is a web page.
+ * @throws `NOT_FOUND` if there is no such model, revision or dtype, and `STORAGE` if the model is gated, or a
+ * download is cut, stalls or is a web page.
  * @example
  * const base = await pretrained("Xenova/all-MiniLM-L6-v2");
  * const session = await TrainingSession.create({ model: base.model, externalData: base.externalData });

@@ -17,11 +17,11 @@ export interface TransformersEnv {
   useFSCache: boolean;
   /** That folder. */
   cacheDir: string | null;
-  /** Is set. */
+  /** `useInTransformers` sets it to true. */
   useCustomCache: boolean;
-  /** Is replaced by one that passes other models on to the cache that was in use. */
+  /** Is wrapped, so that other models still reach the cache that was in use. */
   customCache: object | null;
-  /** Is replaced by one that passes other models on to it. */
+  /** Is wrapped, so that other models still reach it. */
   fetch?(input: string | URL, init?: unknown): Promise<unknown>;
 }
 

@@ -47,7 +47,7 @@ export interface LossOptions {
   posWeight?: number | readonly number[];
 }
 
-/** What every loss takes. */
+/** What the losses for a task share. */
 type Shared = Pick<LossOptions, "output" | "weight" | "reduction">;
 /** What the losses that score single examples take. */
 type OfExamples = Shared & Pick<LossOptions, "sampleWeight">;

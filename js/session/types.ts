@@ -10,7 +10,7 @@ import type { TrainInfo } from "./train-info.js";
 
 /** A new linear layer, `head.weight` and `head.bias`, whose `logits` become the first output. It trains unless it is `frozen`. */
 export interface HeadOptions {
-  /** The number of outputs, or their names, which checkpoints, adapters and exports keep. */
+  /** The number of outputs, or their names, which checkpoints, adapters and exports keep. `undefined` is refused. */
   classes: number | readonly string[] | undefined;
   /** The value that it reads. By default the input of the model's classifier, else the first float output. */
   from?: string;
@@ -67,7 +67,7 @@ export interface SessionOptions {
   model: Source | EncoderDecoder;
   /** External data, by the location that the model names. By default it is looked for beside the model. */
   externalData?: Record<string, Source>;
-  /** Several losses are added up. Without one, the session can only `predict`, `forward` and `backward`. */
+  /** Several losses are added up. Without one, a session infers and exports, and trains only by `backward`. */
   loss?: Loss | readonly Loss[];
   /** By default, `"adamw"`. */
   optimizer?: Optimizer["type"] | Optimizer;
@@ -83,7 +83,10 @@ export interface SessionOptions {
   embedding?: EmbeddingOptions;
   /** Trains fresh LoRA weights, or a copy of an adapter's. `trainable` is then `"none"` by default. */
   lora?: LoraOptions | LoraAdapter;
-  /** With `"auto"`, the default, a BatchNorm layer trains on batch statistics if its scale is trainable. */
+  /**
+   * With `"auto"`, the default, a BatchNorm layer uses the batch's statistics if its scale trains or, without a learned
+   * scale, its bias. With `"frozen"` it always uses the stored ones.
+   */
   batchNorm?: "auto" | "frozen";
   /** Whether Dropout nodes are active in training. By default, true. */
   dropout?: boolean;

@@ -43,7 +43,9 @@ class TypesFile {
       if (node.type !== "ExportNamedDeclaration") continue;
       for (const { exported, local } of node.specifiers) this.exports.set(this.slice(exported), this.slice(local));
     }
-    const add = (/** @type {Span} */ node) => void (this.commentOf(node) && this.members.push(node));
+    const add = (/** @type {Span} */ node) => {
+      if (this.commentOf(node)) this.members.push(node);
+    };
     new Visitor({
       TSPropertySignature: add,
       TSMethodSignature: add,
@@ -64,18 +66,20 @@ class TypesFile {
     return comment && !this.text.slice(comment.end, start).trim() ? comment.value.replaceAll(/^\s*\*/gm, "") : "";
   }
 
-  /** On one line, and without the members inside it, which get rows of their own. @param {Span} node */
+  /** On one line, and without what a caller need not know. @param {Span} node */
   signatureOf(node) {
-    let [text, at] = ["", node.start];
-    for (const { start, end } of this.membersIn(node)) {
-      if (start >= at) [text, at] = [`${text}${this.text.slice(at, start)}…`, end];
-    }
-    return (text + this.text.slice(at, node.end))
-      .replace(/^get (\w+)\(\)/, "$1")
-      .replaceAll(/\/\*\*.*?\*\/|\$\d+\b|<ArrayBuffer>|\b(declare|function|readonly) /gs, "")
-      .replaceAll(/\{[^{}]*…[^{}]*\}/g, "{ … }")
+    return this.slice(node)
+      .replaceAll(/\/\*\*.*?\*\/|\$\d+\b|<ArrayBuffer>|\b(declare|function) /gs, "")
+      .replace(/^get (\w+)\(\)/, "readonly $1")
+      .replace("[asyncDispose]", "[Symbol.asyncDispose]")
       .replaceAll(/;(?=\s*(\}|$))/g, "")
       .replaceAll(/\s+/g, " ");
+  }
+
+  /** The names of the members around this one, as in "lossInfo.". @param {Span} node */
+  pathTo(node) {
+    const around = this.members.filter((member) => this.membersIn(member).includes(node));
+    return around.map((member) => `${/\w+/.exec(this.slice(member))?.[0]}.`).join("");
   }
 
   /** @param {Span} node */
@@ -146,9 +150,10 @@ class Reference {
       .trim();
   }
 
-  /** @param {Declaration[]} types @param {string} page */
-  #see(types, page) {
-    return types.length > 0 ? ` See ${types.map((type) => this.#link(type.name, type, page)).join(", ")}.` : "";
+  /** Adds those that it lacks. @param {string} text @param {Declaration[]} types @param {string} page */
+  #withLinks(text, types, page) {
+    const links = types.map((type) => this.#link(type.name, type, page)).filter((link) => !text.includes(link));
+    return links.length > 0 ? `${text} See ${links.join(", ")}.` : text;
   }
 
   /** @param {string} title @param {[TypesFile, Span][]} nodes @param {string} page */
@@ -156,7 +161,8 @@ class Reference {
     const rows = nodes.map(([file, node]) => {
       // Links to the types that nearly every row has would be noise.
       const types = this.#typesIn(file, node).filter(({ name }) => !/^(Tensor|Feeds|Value|Operand|Layer)$/.test(name));
-      const cells = [`\`${file.signatureOf(node)}\``, this.#describe(file, node, page) + this.#see(types, page)];
+      const signature = file.pathTo(node) + file.signatureOf(node);
+      const cells = [`\`${signature}\``, this.#withLinks(this.#describe(file, node, page), types, page)];
       return `| ${cells.map((cell) => cell.replaceAll("|", "\\|")).join(" | ")} |`;
     });
     return rows.length > 0 ? [[`| ${title} | Description |`, "| --- | --- |", ...rows].join("\n")] : [];
@@ -164,14 +170,15 @@ class Reference {
 
   /** @param {Declaration} declaration @param {string} page */
   #section({ name, file, node }, page) {
-    const [signature, members] = [file.signatureOf(node), file.membersIn(node)];
-    const outline = signature.replace(/ \{ … \}$/, "");
+    // The table has all that is in the body of an interface or a class.
+    const outline = file.signatureOf(node).replace(/^((?:interface|class|enum) [^{]*) \{.*/, "$1");
     const isPlain = /^(interface|class|enum) \w+( implements \w+)?$/.test(outline);
     const types = this.#typesIn(file, node).filter((type) => new RegExp(`\\b${type.name}\\b`).test(outline));
+    const members = file.membersIn(node);
     return [
       `### ${name}`,
-      this.#describe(file, node, page) + this.#see(types, page),
-      ...(isPlain ? [] : [`\`\`\`ts\n${members.length > 0 ? signature : outline}\n\`\`\``]),
+      this.#withLinks(this.#describe(file, node, page), types, page),
+      ...(isPlain ? [] : [`\`\`\`ts\n${outline}\n\`\`\``]),
       ...this.#table(
         "Member",
         members.map((member) => [file, member]),

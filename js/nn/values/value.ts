@@ -250,7 +250,7 @@ export class Value {
     return new Value(ops.softmax("softmax", "Softmax", this.edge, checkAxis("softmax", axis)));
   }
 
-  /** The logarithm of {@link softmax}, without its rounding. */
+  /** The logarithm of `softmax`, without its rounding. */
   logSoftmax(axis = -1): Value {
     return new Value(ops.softmax("logSoftmax", "LogSoftmax", this.edge, checkAxis("logSoftmax", axis)));
   }
@@ -316,12 +316,12 @@ export class Value {
     return new Value(ops.clamp("relu6", this.edge, 0, 6));
   }
 
-  /** x above 0, and `alpha` × x below. */
+  /** x above 0, and `alpha` × x below. By default `alpha` is 0.2. */
   leakyRelu(alpha = 0.2): Value {
     return unary("leakyRelu", "LeakyRelu", this, { alpha: finite(alpha, "The alpha of leakyRelu") });
   }
 
-  /** x above 0, and `alpha` × (exp(x) - 1) below. */
+  /** x above 0, and `alpha` × (exp(x) - 1) below. By default `alpha` is 1. */
   elu(alpha = 1): Value {
     return unary("elu", "Elu", this, { alpha: finite(alpha, "The alpha of elu") });
   }
@@ -366,13 +366,13 @@ export class Value {
     return new Value(ops.slice("slice", this.edge, checkAxis("slice", axis), from, to));
   }
 
-  /** Whole slices along an axis, as by ONNX's Gather. The indices' axes take its place. */
+  /** Whole slices along an axis, by default the first, as by ONNX's Gather. The indices' axes take its place. */
   gather(indices: Operand, axis = 0): Value {
     const chosen = checkOperand(indices, "The indices of gather", "int64");
     return new Value(ops.gather("gather", this.edge, chosen, checkAxis("gather", axis)));
   }
 
-  /** One element for each index along an axis, as by `torch.gather`. The indices have as many axes as this. */
+  /** One element for each index along an axis, by default the last, as by `torch.gather`. The ranks must be equal. */
   takeAlong(indices: Operand, axis = -1): Value {
     const chosen = checkOperand(indices, "The indices of takeAlong", "int64");
     return new Value(ops.takeAlong("takeAlong", this.edge, chosen, checkAxis("takeAlong", axis)));
