@@ -1,5 +1,6 @@
 // The axes whose sizes a model leaves open.
 import type { ModelDescription, ValueInfo } from "ontrain";
+import { hasChannelsLast } from "../shared/channels.js";
 
 /** By the name of an axis. Axes without a name have nothing in common, so each is named for its place. */
 export type Sizes = Record<string, number>;
@@ -7,7 +8,8 @@ export type Sizes = Record<string, number>;
 // To try in turn, since a file does not say how many positions a model has, or how little sound it can do with.
 const USUAL = {
   tokens: [64, 32, 16, 8, 4, 2],
-  pixels: [224, 256, 128, 64, 32, 28],
+  pixels: [224, 256, 64, 32, 224, 28],
+  channels: [3, 3, 3, 3, 1, 1],
   others: [64, 16_000, 32, 16, 8, 4],
 };
 
@@ -26,8 +28,7 @@ export function sizesToTry(inputs: readonly ValueInfo[], description: ModelDescr
     if (axis === description.inputs.find((known) => known.name === name)?.batchAxis) return 8;
     if (type !== "float32") return USUAL.tokens[turn]!;
     if (dims.length !== 4) return USUAL.others[turn]!;
-    const isChannels = axis === 1 && dims[3] !== 1 && dims[3] !== 3;
-    return isChannels ? 3 : USUAL.pixels[turn]!;
+    return axis === (hasChannelsLast(dims) ? 3 : 1) ? USUAL.channels[turn]! : USUAL.pixels[turn]!;
   }
   return USUAL.tokens.map((_, turn) => {
     const sizes: Sizes = {};

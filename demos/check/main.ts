@@ -31,7 +31,8 @@ function conclude(words: string, tone = ""): void {
 function check(task: (signal: AbortSignal) => Promise<void>): Promise<boolean> {
   return progress.run(task).catch((cause: unknown) => {
     // This page's visitors write code, and the library's message is what they came for.
-    throw cause instanceof OntrainError ? new Problem(cause.message, { cause }) : cause;
+    const advice = codeOf(cause) === "NOT_FOUND" ? " Here, drop the model and its data together." : "";
+    throw cause instanceof OntrainError ? new Problem(cause.message + advice, { cause }) : cause;
   });
 }
 
@@ -123,6 +124,7 @@ async function read(picked: [PickedFile, ...PickedFile[]], signal: AbortSignal):
 taskField.append(...Object.entries(TASKS).map(([task, title]) => new Option(title, task)));
 find("button", "measure").after(progress.stopButton, backendField);
 find("p", "verdict").before(progress.view);
+taskField.addEventListener("change", () => find("form", "settings").requestSubmit());
 onFiles(find("input", "file"), (picked) => act(() => check((signal) => read(picked, signal))));
 onAction(find("form", "settings"), () => {
   const typed = Array.from(sizeFields.querySelectorAll("input"), (field) => [field.name, field.valueAsNumber] as const);

@@ -57,5 +57,5 @@ const data = {
 ${lines.join("\n")}
 };
 await session.fit(data, { epochs: 3, onEpoch: ({ loss }) => console.log(loss) });
-export const tuned = await session.exportModelForInferencing();`;
+export const tuned = await session.exportModelForInferencing(${options.lora ? 'undefined, { lora: "keep" }' : ""});`;
 }

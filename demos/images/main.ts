@@ -7,11 +7,11 @@ import { onFiles } from "../shared/files.js";
 import { quote } from "../shared/format.js";
 import { loadModel } from "../shared/hub.js";
 import { attempt } from "../shared/page.js";
-import { codeOf, Problem } from "../shared/problem.js";
+import { Problem } from "../shared/problem.js";
 import { rankingView, score, type Scores, scoresView } from "../shared/scores.js";
 import { type Run, TrainingPanel } from "../shared/training-panel.js";
 import { BEST_CLASS, literal } from "../shared/usage.js";
-import { type Backbone, DEFAULT_BACKBONE, imageOptionsOf, keptBackbone, pickBackbone, unfit } from "./backbone.js";
+import { type Backbone, blame, DEFAULT_BACKBONE, imageOptionsOf, keptBackbone, pickBackbone } from "./backbone.js";
 import { cameraView, turnCameraOff } from "./camera.js";
 import { collectPictures, keptPictures } from "./collector.js";
 import { blobOf, draw, findOriginals, type Picture } from "./pictures.js";
@@ -117,8 +117,7 @@ const panel = new TrainingPanel({
   input,
   train: (given, run) =>
     train(given, run).catch((error: unknown) => {
-      const isItsFault = ["INVALID_ARGUMENT", "INVALID_MODEL", "NOT_FOUND"].includes(codeOf(error) ?? "");
-      throw given.backbone && isItsFault ? unfit(given.backbone.name, error) : error;
+      throw given.backbone ? blame(given.backbone, error) : error;
     }),
   show,
 });

@@ -9,8 +9,6 @@ export interface Picture {
 const [SHORTER_SIDE, LONGER_SIDE] = [384, 1024];
 /** Pictures are compared at this size. */
 const GLANCE = 16;
-/** Of 255, on average. Saving a picture again or resizing it changes less. */
-const TWIN_DIFFERENCE = 3;
 
 export function blobOf({ jpeg }: Pick<Picture, "jpeg">): Blob {
   return new Blob([jpeg], { type: "image/jpeg" });
@@ -35,8 +33,15 @@ export async function jpegOf(source: ImageBitmapSource): Promise<ArrayBuffer> {
   return blob!.arrayBuffer();
 }
 
-function areTwins(a: Uint8ClampedArray, b: Uint8ClampedArray): boolean {
-  let allowance = TWIN_DIFFERENCE * 3 * GLANCE * GLANCE;
+/** The difference that saving a picture again, or resizing it, stays under. Sketches differ little, so contrast counts. */
+function allowanceFor(glance: Uint8ClampedArray): number {
+  const colours = glance.filter((_, index) => index % 4 < 3);
+  const mean = colours.reduce((sum, value) => sum + value, 0) / colours.length;
+  const contrast = colours.reduce((sum, value) => sum + Math.abs(value - mean), 0);
+  return Math.min(3 * colours.length, contrast / 3);
+}
+
+function differsByAtMost(allowance: number, a: Uint8ClampedArray, b: Uint8ClampedArray): boolean {
   return a.every((value, index) => (allowance -= Math.abs(value - b[index]!)) >= 0);
 }
 
@@ -46,7 +51,8 @@ export async function findOriginals(pictures: readonly Picture[], signal: AbortS
   for (const picture of pictures) {
     signal.throwIfAborted();
     const { data } = (await draw(blobOf(picture), GLANCE)).getImageData(0, 0, GLANCE, GLANCE);
-    const twin = glances.findIndex((earlier) => areTwins(earlier, data));
+    const allowance = allowanceFor(data);
+    const twin = glances.findIndex((earlier) => differsByAtMost(allowance, earlier, data));
     originals.push(originals[twin] ?? glances.length);
     glances.push(data);
   }

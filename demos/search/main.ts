@@ -57,7 +57,9 @@ function withEngine(task: (engine: Engine, signal: AbortSignal) => Promise<unkno
 
 async function search(query: string, engine: Engine, signal: AbortSignal): Promise<string[]> {
   progress.say("Searching…");
+  const text = editor.value;
   const ranked = await engine.rank(query, currentNotes(), signal);
+  if (editor.value !== text) return search(query, engine, signal);
   const items = ranked.slice(0, SHOWN).map((note) => {
     const button = element("button", {}, note);
     onAction(button, () => choose({ query, note, rivals: ranked.filter((other) => other !== note).slice(0, RIVALS) }));

@@ -1,6 +1,6 @@
 // The list of the classes that the visitor has collected, each of which can be renamed or removed.
 import { element, find } from "./dom.js";
-import { groupBy, type Labelled, withOneSpelling } from "./examples.js";
+import { classKey, groupBy, type Labelled, withOneSpelling } from "./examples.js";
 import { count, quote, tidy } from "./format.js";
 import type { Kept } from "./kept.js";
 import { act, onAction } from "./page.js";
@@ -17,7 +17,12 @@ export async function showClasses<Example extends Labelled>(
       const name = element("input", { value: label, ariaLabel: `Rename ${label}` });
       const renamed = (example: Example): Example =>
         example.label === label ? { ...example, label: tidy(name.value) || label } : example;
-      name.addEventListener("change", () => act(() => edit((all) => withOneSpelling(all.map(renamed)))));
+      name.addEventListener("change", () => {
+        const key = classKey(tidy(name.value));
+        const namesake = examples.find((example) => example.label !== label && classKey(example.label) === key);
+        if (namesake && !confirm(`Merge ${quote(label)} into ${quote(namesake.label)}?`)) name.value = label;
+        else act(() => edit((all) => withOneSpelling(all.map(renamed))));
+      });
       const remove = element("button", { ariaLabel: `Remove ${label}`, title: "Remove" }, "×");
       onAction(remove, async () => {
         if (!confirm(`Remove ${quote(label)} and its ${count(own.length, "example")}?`)) return;

@@ -24,7 +24,7 @@ const links = Object.entries(PAGES).map(([page, title]) =>
   element("a", { href: `${root}${page}/`, ariaCurrent: page === current ? "page" : null }, title),
 );
 const runtime = element("small", { id: "runtime" });
-const problem = element("p", { role: "alert" });
+const problem = element("p", { role: "alert", title: "Dismiss", onclick: () => (problem.textContent = "") });
 document.body.prepend(element("nav", {}, element("a", { href: root }, "ontrain"), ...links), problem);
 document.body.append(element("footer", {}, runtime));
 document.querySelector("[aria-current]")?.scrollIntoView({ block: "nearest", inline: "center" });

@@ -52,7 +52,7 @@ export function scoresView(scores: Scores, noun: string): HTMLElement[] {
     confusion && element("p", { className: "tally" }, `It gets ${tally(scores)} held-out ${noun}s right.`),
     confusion && confusionMatrix(classes, confusion),
     unscored.length > 0 && note(`There is no score for ${names}: that takes ${HELD_OUT_EVERY} different ${noun}s.`),
-    repeats > 0 && note(`${count(repeats, noun)} repeated another. None is scored on and trained on too.`),
+    repeats > 0 && note(`${count(repeats, noun)} repeated another. The score leaves out any that it trained on.`),
   ].filter((part) => part instanceof HTMLElement);
 }
 

@@ -91,11 +91,13 @@ export class TrainingPanel<Input, Result> {
     this.#loss.show(loss);
     this.#accuracy.show(accuracy);
     const isCurrent = run?.fingerprint === (await this.#fingerprint);
+    const isElsewhere = (await navigator.locks.query()).held?.some(({ name }) => name === this.#prefix);
     if (this.#isRunning) return;
     let [action, status] = ["Train", "Ready."];
     if (run && !isCurrent) [action, status] = ["Train anew", "The examples have changed. Training replaces this run."];
     else if (run?.isDone) [action, status] = ["Trained", "Done. The result is kept on this device."];
     else if (run) [action, status] = ["Resume", "The run is saved on this device, and can be resumed."];
+    if (isElsewhere && run) status = "It is training in another tab.";
     Object.assign(this.#train, { textContent: action, disabled: action === "Trained" });
     this.#discard.disabled = !run;
     this.#progress.say(status);
@@ -107,6 +109,8 @@ export class TrainingPanel<Input, Result> {
       await this.#alone(() => this.#progress.run((signal) => this.#learn(signal)));
     } finally {
       this.#isRunning = false;
+      // Other tabs look again, and find the lock free.
+      await this.#run.update((run) => run);
       await this.inputChanged();
     }
   }
@@ -119,6 +123,7 @@ export class TrainingPanel<Input, Result> {
     const [fingerprint, saved] = [await fingerprintOf(input), await this.#run.get()];
     const run = saved?.fingerprint === fingerprint ? saved : { fingerprint, curves: {}, isDone: false };
     let isSaved = run === saved;
+    if (saved && !isSaved && !confirm("Replace the saved run with one on these examples?")) return;
     // The last run makes way only once this one has taken a step, so a failed download or a bad model costs nothing.
     const save = async (): Promise<void> => {
       await this.#run.set(run);

@@ -34,19 +34,14 @@ export async function classify(text) {
 
 let classifier: { session: TrainingSession; tokenizer: Tokenizer } | undefined;
 
-/** The tokenizer sees no case and no accents, and punctuation makes no new example. */
-function wording({ text }: Example): string {
-  return text
-    .normalize("NFKD")
-    .toLowerCase()
-    .replaceAll(/[\p{M}\p{P}\s]/gu, "");
-}
-
 async function train(examples: Example[], run: Run): Promise<Result> {
-  const parts = split(examples, wording);
-  const { classes, training, heldOut } = parts;
   const base = await loadModel(MINILM, run);
   const [tokenizer, tokenizerFiles] = await loadTokenizer(base, run);
+  // Texts are the same if the model reads the same, but for punctuation.
+  const parts = split(examples, ({ text }) =>
+    tokenizer.encode(text.replaceAll(/\p{P}/gu, " ")).ids.slice(0, MAX_TOKENS).join(),
+  );
+  const { classes, training, heldOut } = parts;
   const datasetOf = (some: Example[]): Dataset => texts(some, { tokenizer, maxLength: MAX_TOKENS, classes });
   const [data, validation] = [datasetOf(training), heldOut.length > 0 ? datasetOf(heldOut) : undefined];
 

@@ -72,7 +72,10 @@ export async function currentExamples(): Promise<Example[]> {
 
 export function pickExamples(changed: () => unknown): void {
   onFiles(find("input", "file"), async ([{ file }]) => {
-    if (!(await readText(file)).trim()) throw new Problem(`${quote(file.name)} is empty.`);
+    const [{ rows, examples }, earlier] = [readTable(await readText(file)), await kept.get()];
+    if (rows.length < 2) throw new Problem(`${quote(file.name)} is no table: it needs a row for each example.`);
+    const question = `No examples were found in ${quote(file.name)}. Take it in place of your table all the same?`;
+    if (earlier && examples.length === 0 && !confirm(question)) return;
     await kept.set({ name: file.name, bytes: await file.arrayBuffer() });
   });
   onAction(find("button", "sample"), () => kept.set(undefined));

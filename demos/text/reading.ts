@@ -29,6 +29,10 @@ type Rows = readonly (readonly string[])[];
 
 /** A title and a header take no more rows than this. */
 export const TOP_ROWS = 10;
+const USUAL_NAMES = [
+  /^(text|message|sentence|review|comment|body)$/i,
+  /^(label|category|class|intent|sentiment|topic)$/i,
+];
 
 /** The labels that different texts have. A title, a header or a stray note has none of them. */
 function sharedLabels(rows: Rows, textColumn: number, labelColumn: number): Set<string> {
@@ -37,35 +41,43 @@ function sharedLabels(rows: Rows, textColumn: number, labelColumn: number): Set<
   return new Set([...byLabel].filter(([label, own]) => label && isShared(own)).map(([label]) => label));
 }
 
-/** The text has the most letters, not counting repeats. The label is the column that sorts the most rows into at least two groups. */
-function chooseColumns(rows: Rows, given: Partial<Layout>): Pick<Layout, "textColumn" | "labelColumn"> {
-  const columns = [...Array(Math.max(2, ...rows.slice(0, TOP_ROWS).map(({ length }) => length))).keys()];
-  const best = (candidates: number[], worth: (column: number) => number): number =>
-    candidates.map((column) => [column, worth(column)] as const).sort(([, a], [, b]) => b - a)[0]![0];
-  const textColumn =
-    given.textColumn ??
-    best(
-      columns.filter((column) => column !== given.labelColumn),
-      (column) => [...new Set(rows.map((row) => row[column]))].join().replaceAll(/\P{L}/gu, "").length,
-    );
-  const labelColumn =
-    given.labelColumn ??
-    best(
-      columns.filter((column) => column !== textColumn),
-      (column) => {
-        const labels = sharedLabels(rows, textColumn, column);
-        return labels.size < 2
-          ? -Infinity
-          : rows.filter((row) => labels.has(classKey(row[column] ?? ""))).length - labels.size;
-      },
-    );
-  return { textColumn, labelColumn };
+/** The first row that names a text and a label in the usual words. */
+function namedLayout(rows: Rows): Partial<Layout> {
+  for (const [headerRow, row] of rows.slice(0, TOP_ROWS).entries()) {
+    const [textColumn = -1, labelColumn = -1] = USUAL_NAMES.map((name) => row.findIndex((cell) => name.test(cell)));
+    if (textColumn >= 0 && labelColumn >= 0) return { headerRow, textColumn, labelColumn };
+  }
+  return {};
 }
 
-/** What `given` leaves open is guessed. */
-export function readTable(text: string, given: Partial<Layout> = {}): Reading {
-  const { rows, separator, misquoted } = splitTable(text, given.separator);
-  const { textColumn, labelColumn } = chooseColumns(rows, given);
+/** The text has the most letters. The label sorts the most rows into at least two groups, and so may its `rivals`. */
+function chooseColumns(rows: Rows, given: Partial<Layout>) {
+  const columns = [...Array(Math.max(2, ...rows.slice(0, TOP_ROWS).map(({ length }) => length))).keys()];
+  const ranked = (except: number | undefined, worthOf: (column: number) => number) =>
+    columns
+      .filter((column) => column !== except)
+      .map((column) => ({ column, worth: worthOf(column) }))
+      .sort((a, b) => b.worth - a.worth);
+  const letters = (column: number): number =>
+    [...new Set(rows.map((row) => row[column]))].join(" ").replaceAll(/https?:\S+|\P{L}/gu, "").length;
+  const textColumn = given.textColumn ?? ranked(given.labelColumn, letters)[0]!.column;
+  if (given.labelColumn !== undefined) return { textColumn, labelColumn: given.labelColumn, rivals: 0 };
+  const [best, ...others] = ranked(textColumn, (column) => {
+    const labels = sharedLabels(rows, textColumn, column);
+    return labels.size < 2 ? 0 : rows.filter((row) => labels.has(classKey(row[column] ?? ""))).length - labels.size;
+  });
+  return {
+    textColumn,
+    labelColumn: best!.column,
+    rivals: others.filter(({ worth }) => worth > rows.length / 2).length,
+  };
+}
+
+/** What `settings` leave open is guessed. */
+export function readTable(text: string, settings: Partial<Layout> = {}): Reading {
+  const { rows, separator, misquoted } = splitTable(text, settings.separator);
+  const given = { ...namedLayout(rows), ...settings };
+  const { textColumn, labelColumn, rivals } = chooseColumns(rows, given);
   const exampleOf = (row: readonly string[]): Example => ({
     text: row[textColumn] ?? "",
     label: row[labelColumn] ?? "",
@@ -79,6 +91,7 @@ export function readTable(text: string, given: Partial<Layout> = {}): Reading {
   const [likeliest] = above.toSorted((a, b) => exampleOf(a).text.length - exampleOf(b).text.length);
   const headerRow = given.headerRow ?? (likeliest ? rows.indexOf(likeliest) : -1);
   const header = rows[headerRow];
+  const isHeaderDoubtful = above.length > 1 || exampleOf(header ?? []).text.split(" ").length > 3;
   const body = rows.slice(headerRow + 1).filter((row) => row.join().toLowerCase() !== header?.join().toLowerCase());
   const isTooLong = (row: readonly string[]): boolean => overflows(row, header ?? body.find(hasSharedLabel) ?? row);
   const usable = body.filter((row) => isWhole(row) && !isTooLong(row));
@@ -92,7 +105,8 @@ export function readTable(text: string, given: Partial<Layout> = {}): Reading {
       "Few rows have both a text and a label that others share. Are the separator and the columns right?",
     tooLong &&
       `Rows with too many cells are left out, such as ${start(tooLong)}. Does a text lack its quotation marks?`,
-    given.headerRow === undefined && above.length > 1 && `Several rows could be the header. Is it ${start(header!)}?`,
+    rivals > 0 && "Several columns could hold the labels. Is the right one chosen?",
+    given.headerRow === undefined && isHeaderDoubtful && `Is ${start(header!)} the header?`,
   ].filter((question) => typeof question === "string");
   const examples = withOneSpelling(usable.map(exampleOf));
   return {

@@ -46,7 +46,7 @@ export type Metric = keyof Metrics;
 
 /** What {@link TrainingSession.evaluate} takes. */
 export interface EvaluateOptions extends WeightsOptions {
-  /** The rows of arrays or a dataset to take at a time. By default, 32. Only a loss that compares examples depends on it. */
+  /** The rows of arrays or a dataset to take at a time. By default, 32. It changes only a loss that compares examples. */
   batchSize?: number;
   /** What to give beside the loss. */
   metrics?: readonly Metric[];

@@ -169,6 +169,8 @@ describe("your images", () => {
     // Neither a file that is no model, nor a model that fails at these sizes, costs the run.
     await upload(page, "#model", "notes.onnx", "some notes");
     await textOf(page, ALERT, /“notes.onnx” does not work as a backbone/);
+    await upload(page, "#model", "four.onnx", backbone([4, 3, 32, 32]));
+    await textOf(page, ALERT, /only 4 pictures at once/);
     await upload(page, "#model", "tiny.onnx", backbone(["batch", 3, 4, 4]));
     await textOf(page, "#backbone", /tiny/);
     await press(page, "Train anew");
@@ -179,10 +181,39 @@ describe("your images", () => {
   });
 });
 
+test("sketches count as different pictures, and a smaller copy of one does not", async () => {
+  const page = await openDemo("images/", smallHub());
+  for (const shape of ["ring", "box"]) {
+    const pngs = await page.evaluate(
+      (name) =>
+        [0, 1, 2, 3, 4, 4].map((step, index) => {
+          const side = index < 5 ? 200 : 150;
+          const context = Object.assign(document.createElement("canvas"), { width: side, height: side }).getContext(
+            "2d",
+          )!;
+          context.scale(side / 200, side / 200);
+          if (name === "ring") context.arc(70 + 12 * step, 100, 30 + 6 * step, 0, 7);
+          else context.rect(20 + 15 * step, 40, 60, 50 + 14 * step);
+          Object.assign(context, { lineWidth: 2 }).stroke();
+          return context.canvas.toDataURL().split(",")[1]!;
+        }),
+      shape,
+    );
+    await page.fill("#class-name", shape);
+    await page.setInputFiles(
+      "#photos",
+      pngs.map((png, index) => ({ name: `${index}.png`, mimeType: "image/png", buffer: Buffer.from(png, "base64") })),
+    );
+    await classesOn(page).toContain(`${shape} 6`);
+  }
+  await train(page);
+  await textOf(page, "#scores", /of 2 held-out.*2 pictures repeated/s);
+});
+
 describe("your text", () => {
   const rows = (label: string, name: string) =>
     Array.from({ length: 6 }, (_, row) => `${label};${name} no. ${row}, café\r\n`).join("");
-  const TABLE = `Tickets;Exported on 25.12.2026\r\nCategory;Message\r\n${rows("Billing", "Invoice")}${rows(MARKUP, "Parcel")}`;
+  const TABLE = `Tickets;Exported on 25.12.2026\r\nQueue;Words\r\n${rows("Billing", "Invoice")}${rows(MARKUP, "Parcel")}`;
 
   test("shows what it has understood of a table, and asks where that is in doubt", async () => {
     const page = await openDemo("text/");
@@ -192,7 +223,7 @@ describe("your text", () => {
     expect(await page.isVisible("#doubts")).toBe(false);
 
     await upload(page, "#file", "windows.csv", Buffer.from(TABLE, "latin1"));
-    await textOf(page, "#questions", /Which encoding.*Is it “Category; Message”/s);
+    await textOf(page, "#questions", /Which encoding.*Is “Queue; Words” the header/s);
     await expectToFit(page, "text-doubts");
     await press(page, "Train");
     await textOf(page, ALERT, /Settle this first/);
@@ -202,6 +233,8 @@ describe("your text", () => {
     await page.locator("#doubts").waitFor({ state: "hidden" });
     await upload(page, "#file", "table.xlsx", "PK\x03\x04\0\0");
     await textOf(page, ALERT, /CSV UTF-8/);
+    await upload(page, "#file", "notes.txt", "remember to buy milk");
+    await textOf(page, ALERT, /is no table/);
     await page.reload();
     await textOf(page, "#summary", /windows.csv: 12 examples with 2 labels/);
     expect([await page.isVisible("#doubts"), await page.locator("main img").count()]).toEqual([false, 0]);
@@ -353,6 +386,7 @@ describe("check my model", () => {
     // It has 20 positions.
     ["objectives/bert", /head.*\[8, 16\]/s],
     ["architectures/unet.dynamo", /mse/],
+    ["exporters/optimum-electra-dynamic", /lora: "keep"/],
   ])("trains %s, and its starter code runs as it is", async (name, expected) => {
     const [page, model] = [await openDemo("check/"), fixtureModel(name)];
     await upload(page, "#file", "my model #1.onnx", model);

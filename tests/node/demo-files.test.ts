@@ -11,6 +11,7 @@ describe("a table", () => {
   const clean = readFileSync("demos/text/sample.csv", "utf8");
   const rows = Papa.parse<[string, string]>(clean.trim()).data;
   const examples = rows.slice(1).map(([text, label]) => ({ text, label }));
+  const unnamed = clean.replace("message,intent", "what,why");
   const withDelimiter = (delimiter: string, cells: string[][] = rows) => Papa.unparse(cells, { delimiter });
 
   test.each([
@@ -25,6 +26,14 @@ describe("a table", () => {
       clean.replace(",praise", ",praise.").replace(",request", ",ｒｅｑｕｅｓｔ"),
     ],
     ["labels that differ in case and spaces", clean.replace(",praise", ", PRAISE\u00a0")],
+    ["a title of two cells above a header in the usual words", `Support inbox,Exported in March\n${clean}`],
+    [
+      "a column that divides it, and one of addresses",
+      withDelimiter(
+        ",",
+        rows.map((row, at) => [`https://example.org/${"page".repeat(30)}${at}`, at % 3 ? "train" : "test", ...row]),
+      ),
+    ],
     ["blank rows", clean.replaceAll("\n", "\n\n,\n")],
     ["a title above the header", `Support inbox,\nMarch\n\n${clean}`],
     ["empty columns at the end", clean.replaceAll("\n", ",,\n")],
@@ -51,7 +60,18 @@ describe("a table", () => {
   });
 
   test.each([
-    ["a title of two cells", `Support inbox,Exported in March\n${clean}`, /Is it “message, intent”/, { headerRow: 1 }],
+    [
+      "a title of two cells",
+      `Support inbox,Exported in March\n${unnamed}`,
+      /Is “what, why” the header/,
+      { headerRow: 1 },
+    ],
+    [
+      "two columns of labels",
+      unnamed.replaceAll(/(\w)\n/g, (_, last) => `${last},${last === "t"}\n`),
+      /Several columns/,
+      { labelColumn: 1 },
+    ],
     ["a title that hides the separator", `Inbox\n${withDelimiter(";")}`, /separator/, { separator: ";" }],
   ])("with %s raises a question, which a setting answers", (_, text, question, setting) => {
     expect(readTable(text).questions.join()).toMatch(question);
@@ -60,6 +80,7 @@ describe("a table", () => {
 
   test.each([
     ["", /Few rows/],
+    [clean.replace("message,intent", "One of a kind,rare"), /the header/],
     [clean.replace("Kindly", '"Kindly'), /quotation mark.*Kindly/],
     [clean.replace("Kindly", "Well, kindly"), /too many cells.*Well, kindly/],
     [clean.replace("Kindly", "Caf\ufffd"), /encoding/],
@@ -84,6 +105,8 @@ test.each([
   ["cat cat cat/edited", "cat cat cat"],
   ["zip/pets/cat zip/pets/dog", "cat dog"],
   ["pets/train/cat pets/test/cat pets/train/dog", "cat cat dog"],
+  ["seg_train/cat seg_test/cat seg_test/dog", "cat cat dog"],
+  ["pets/train/cat pets/train/dog pets/test", "cat dog -"],
   ["vehicles/train vehicles/bus", "train bus"],
 ])("files in the folders %j have the classes %j", (folders, classes) => {
   const paths = folders.split(" ").map((path) => (path === "-" ? [] : path.split("/")));
