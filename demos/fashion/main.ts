@@ -61,13 +61,20 @@ async function accuracyInOrt(model: Uint8Array, garments: Garment[]): Promise<nu
 async function train(_: string, { backend, signal, progress, tracking }: Run): Promise<Result> {
   progress.say("Loading the pictures…");
   const [training, test] = await Promise.all([loadGarments(trainUrl, signal), loadGarments(testUrl, signal)]);
-  const head = { classes: CLASSES };
-  await using session = await TrainingSession.create({ model: network, head, loss: "crossEntropy", backend, signal });
+  await using session = await TrainingSession.create({
+    model: network,
+    head: { classes: CLASSES },
+    loss: "crossEntropy",
+    optimizer: { type: "adamw", learningRate: 0.003 },
+    backend,
+    signal,
+  });
   const [options, grid] = [tracking("the network", session), new Grid(test)];
   await session.fit(datasetOf(training), {
     ...options,
     epochs: 5,
     batchSize: 64,
+    schedule: "linear",
     validation: datasetOf(test),
     onStep: (event) => Promise.all([options.onStep?.(event), event.step % 5 === 0 && grid.guess(session)]),
   });

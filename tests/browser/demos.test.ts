@@ -134,9 +134,24 @@ describe("your images", () => {
     await textOf(page, "#scores", /of 15 held-out.*no score for “Rare”.*1 picture repeated/s);
     await expectToFit(page, "images");
     await page.setViewportSize({ width: 360, height: 760 });
-    expect(await page.locator(".matrix").evaluate((matrix) => matrix.scrollWidth - matrix.clientWidth)).toBeLessThan(
-      20,
-    );
+    expect(await page.locator(".matrix").evaluate((matrix) => matrix.scrollWidth - matrix.clientWidth)).toBe(0);
+  });
+
+  test("can be dropped, as several folders with a file beside them", async () => {
+    const page = await openDemo("images/");
+    const folder = await writeFashionFolders(page, ["Coat", "Bag"], 2);
+    const { x, y } = (await page.locator(".drop").first().boundingBox())!;
+    const data = {
+      items: [],
+      files: ["Coat", "Bag", "Bag/0.png"].map((name) => join(folder, name)),
+      dragOperationsMask: 1,
+    };
+    const devtools = await page.context().newCDPSession(page);
+    for (const type of ["dragEnter", "dragOver", "drop"] as const) {
+      await devtools.send("Input.dispatchDragEvent", { type, x: x + 20, y: y + 20, data });
+    }
+    await textOf(page, "#read", /Added 4 pictures. Left out 1 file outside/);
+    await classesOn(page).toEqual(["Bag 2", "Coat 2"]);
   });
 
   test("are classified from a file and from the camera, on a backbone that is not square", async () => {
@@ -307,6 +322,7 @@ test("a search learns from a click, goes on from there after a reload, and can f
   const [first, second] = [await teach("the machine"), await teach("green router")];
   expect([(await search("the machine"))[0], (await search("green router"))[0]]).toEqual([first, second]);
   await textOf(page, "#learned", /2 searches/);
+  await expectToFit(page, "search-small");
   expect(await useDownload(page, `usage.bestNote("the machine", ${JSON.stringify(before)})`, hub)).toBe(first);
   await press(page, "Forget my clicks");
   await textOf(page, "#learned", /Nothing/);

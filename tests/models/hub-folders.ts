@@ -26,7 +26,7 @@ export const minilmFolder = () =>
     return new Uint8Array(await response.arrayBuffer());
   });
 
-/** As the real one, it holds Optimum's export of microsoft/resnet-18, all of whose axes are free. */
+/** It holds our own export of microsoft/resnet-18 by Optimum, which leaves all the input's axes free. */
 export const resnetFolder = () =>
   folderOf(RESNET, ["config.json", "onnx/model.onnx"], async (file) =>
     readFileSync(join(await preparedModel("backbone"), basename(file))),
