@@ -151,13 +151,13 @@ test("patterns, LoRA and a head find the layers", async () => {
   expect((await open(model, { head: { classes: 2 } })).description.head?.features).toBe(16);
 });
 
-test("the manual names every function of the entry, and every method of a value", () => {
-  const manual = readFileSync("docs/layers.md", "utf8");
+test("the reference has every function of the entry, and every method of a value", () => {
+  const reference = readFileSync("docs/api-nn.md", "utf8");
   const methods = Object.getOwnPropertyNames(Object.getPrototypeOf(nn.constant(1))).filter(
     (name) => name !== "constructor",
   );
-  const names = [...Object.keys(nn), ...methods].map((name) => name.replace(/2d/i, "1d"));
-  expect(names.filter((name) => !new RegExp(`(\`|nn\\.)${name}\\b`).test(manual))).toEqual([]);
+  const names = [...Object.keys(nn), ...methods].map((name) => name.replace("2D", "2d"));
+  expect(names.filter((name) => !new RegExp(`^\\| .(readonly )?${name}\\b`, "m").test(reference))).toEqual([]);
 });
 
 describe("dropout", () => {
