@@ -56,7 +56,7 @@ test("MiniLM learns a nickname from one click on each visit, and still finds the
     await textOf(page, ".status", /^Click the note/);
     return page.locator("#found button").first().innerText();
   }
-  const known = { teeth: "dentist", baking: "cake", gardening: "tulip" };
+  const known = { teeth: "dentist", baking: "cake", "pet sitting": "dog" };
   for (const [query, word] of Object.entries(known)) expect(await bestFor(query)).toContain(word);
   const nicknames = { "the beast": "espresso", "old rusty": "tyres", "chapter night": "Swimming" };
   for (const [query, word] of Object.entries(nicknames)) {
