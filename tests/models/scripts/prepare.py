@@ -3,6 +3,7 @@
 Usage: prepare.py FOLDER NAME... Each name gets a folder of its own. ../support.ts runs it, and sets its environment.
 """
 
+import copy
 import gzip
 import os
 import random
@@ -28,11 +29,8 @@ TOPICS = ("computers", "politics", "science", "men-women", "work")
 BATCH, WARMUP = 16, 10
 
 
-def fine_tune(folder: Path, model: Any, train: list[Tensors], held_out: list[Tensors], rate: float) -> None:
-    """One pass of AdamW on a linear schedule. Saves the batches, the head's first weights and the results."""
-    groups = {"initial": {f"head.{name}": value.clone() for name, value in model.head.named_parameters()}}
-    groups |= {f"train{index}": batch for index, batch in enumerate(train)}
-    groups |= {f"heldOut{index}": batch for index, batch in enumerate(held_out)}
+def one_pass(model: Any, train: list[Tensors], held_out: list[Tensors], rate: float) -> dict[str, Any]:
+    """AdamW on a linear schedule."""
     optimizer = torch.optim.AdamW(model.parameters(), lr=rate)
     schedule = hf.get_linear_schedule_with_warmup(optimizer, WARMUP, len(train))
     losses = []
@@ -45,10 +43,19 @@ def fine_tune(folder: Path, model: Any, train: list[Tensors], held_out: list[Ten
         losses.append(loss.item())
     with torch.no_grad():
         correct = torch.cat([model.eval()(batch).argmax(1) == batch["labels"] for batch in held_out])
-    info = {"classes": model.head.out_features, "learningRate": rate, "warmup": WARMUP, "losses": losses}
-    info |= {"heldOutBatches": len(held_out), "accuracy": correct.float().mean().item()}
-    save_fixture("reference", info, groups, folder)
-    print(f"{folder.name}: PyTorch reaches {info['accuracy']:.2%} on {len(correct)} held-out examples", flush=True)
+    accuracy = correct.float().mean().item()
+    print(f"PyTorch reaches {accuracy:.2%} on {len(correct)} held-out examples", flush=True)
+    return {"losses": losses, "accuracy": accuracy}
+
+
+def fine_tune(folder: Path, model: Any, train: list[Tensors], held_out: list[Tensors], rate: float, runs: int) -> None:
+    """Saves the batches, the head's first weights and the results. Run n starts at batch n, and wraps around."""
+    groups = {"initial": {f"head.{name}": value for name, value in model.head.state_dict().items()}}
+    groups |= {f"train{index}": batch for index, batch in enumerate(train)}
+    groups |= {f"heldOut{index}": batch for index, batch in enumerate(held_out)}
+    results = [one_pass(copy.deepcopy(model), train[run:] + train[:run], held_out, rate) for run in range(runs)]
+    info = {"classes": model.head.out_features, "learningRate": rate, "warmup": WARMUP}
+    save_fixture("reference", info | {"heldOutBatches": len(held_out), "runs": results}, groups, folder)
 
 
 class TextClassifier(nn.Module):
@@ -92,7 +99,7 @@ def minilm(folder: Path) -> None:
     batches = [batch(index * BATCH) for index in range(164)]
     # In inference mode, as the file has no Dropout.
     model = TextClassifier(hf.AutoModel.from_pretrained(source)).eval()
-    fine_tune(folder, model, batches[:100], batches[100:], rate=1e-4)
+    fine_tune(folder, model, batches[:100], batches[100:], rate=1e-4, runs=1)
 
 
 def read_idx(name: str, header: int) -> Tensor:
@@ -113,7 +120,9 @@ def resnet18(folder: Path) -> None:
         images = F.interpolate((images / 255 - 0.45) / 0.225, scale_factor=2, mode="bilinear").expand(-1, 3, -1, -1)
         return [{"input": x, "labels": y} for x, y in zip(images.split(BATCH), labels.split(BATCH), strict=True)]
 
-    fine_tune(folder, ImageClassifier(network).train(), batches("train", 200), batches("t10k", 200), rate=5e-4)
+    # A ReLU whose input rounds to the other side of zero sends a run down another path, which can end two points away.
+    model = ImageClassifier(network).train()
+    fine_tune(folder, model, batches("train", 200), batches("t10k", 200), rate=5e-4, runs=6)
 
 
 def smollm2(folder: Path) -> None:
