@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { TrainingSession } from "ontrain";
 import { test } from "vitest";
 
-import { expectClose } from "../node/support/index.js";
+import { expectClose, mean } from "../node/support/index.js";
 import { percent, preparedReference } from "./support.js";
 
 interface Reference {
@@ -15,7 +15,6 @@ interface Reference {
   runs: { losses: number[]; accuracy: number }[];
 }
 
-const mean = (values: number[]) => values.reduce((a, b) => a + b) / values.length;
 const summary = (values: number[]) => `${percent(mean(values))} (${values.map((each) => percent(each)).join(", ")})`;
 
 test.for(["minilm", "resnet18"] as const)("%s ends within 1.5 points of PyTorch", async (name, { annotate }) => {

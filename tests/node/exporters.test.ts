@@ -9,6 +9,7 @@ import {
   fixturesIn,
   floats,
   loadFixture,
+  mean,
   named,
   type Tensors,
   type TestTensor,
@@ -35,8 +36,6 @@ interface Case {
   relative: number;
   create: (options: Omit<SessionOptions, "model">) => Promise<TrainingSession>;
 }
-
-const mean = (values: number[]): number => values.reduce((sum, value) => sum + value, 0) / values.length;
 
 async function checkTrainable({ info, create }: Case): Promise<void> {
   await using session = await create(info.options);

@@ -3,7 +3,7 @@ import { describe, expect, test } from "vitest";
 
 import { expectFailure, trainableNames } from "../api/support.js";
 import { expectClose, floats, int64s, named, node, type NodeSpec, randomFloats, runInOrt } from "../support/index.js";
-import { type Tensors, toNumbers } from "../support/index.js";
+import { mean, type Tensors, toNumbers } from "../support/index.js";
 import { dense, denseWeights, FLOAT, modelOf, quietly } from "./support.js";
 
 const x = randomFloats([4, 4], 9);
@@ -13,7 +13,6 @@ const numbers: Tensors = {
   last: int64s([-1]),
   step: floats([1 / 255], []),
 };
-const mean = (values: number[]): number => values.reduce((a, b) => a + b) / values.length;
 
 const spelledOut = [
   node("Exp", ["z"], "e"),

@@ -7,6 +7,7 @@ import {
   expectClose,
   floats,
   int64s,
+  mean,
   named,
   randomFloats,
   readModel,
@@ -59,18 +60,19 @@ describe("starting weights", () => {
     ["randomUniform", ...uniform(0.05 ** 2 / 3)],
     [{ type: "randomNormal", mean: 1, stddev: 2 }, 1, 2, Infinity],
     [{ type: "constant", value: 3 }, 3, 0, 0],
-  ])("%j has its mean, deviation and bounds", (kernelInitializer, mean, deviation, bound) => {
+  ])("%j has its mean, deviation and bounds", (kernelInitializer, centre, deviation, bound) => {
     const layer = nn.conv2d({
       name: "it",
       filters: 60,
       kernelSize: 3,
       ...(kernelInitializer && { kernelInitializer }),
     });
-    const centred = toNumbers(named(readWeights(nn.sequential([3, 3, 20], [layer])), "it/kernel")).map((x) => x - mean);
-    const average = (values: number[]) => values.reduce((a, b) => a + b) / values.length;
+    const centred = toNumbers(named(readWeights(nn.sequential([3, 3, 20], [layer])), "it/kernel")).map(
+      (x) => x - centre,
+    );
     // Four standard errors, for 10,800 draws.
-    expect(Math.abs(average(centred))).toBeLessThanOrEqual(0.04 * deviation);
-    expectClose(Math.sqrt(average(centred.map((x) => x * x))), deviation, { relative: 0.03 });
+    expect(Math.abs(mean(centred))).toBeLessThanOrEqual(0.04 * deviation);
+    expectClose(Math.sqrt(mean(centred.map((x) => x * x))), deviation, { relative: 0.03 });
     expect(Math.max(...centred.map(Math.abs))).toBeLessThanOrEqual(bound);
   });
 

@@ -47,3 +47,5 @@ export function named<T>(tensors: Record<string, T>, name: string): T {
 export function without(tensors: Tensors, ...names: string[]): Tensors {
   return Object.fromEntries(Object.entries(tensors).filter(([name]) => !names.includes(name)));
 }
+
+export const mean = (values: number[]): number => values.reduce((a, b) => a + b) / values.length;
