@@ -1,4 +1,5 @@
 // docs/programs.md. The programs that need a pretrained model run in tests/models.
+import type { ClassScore } from "ontrain";
 import { expect, test } from "vitest";
 import { randomFloats, toNumbers } from "../node/support/index.js";
 import { openPage } from "./support/index.js";
@@ -30,5 +31,8 @@ test.each(Object.keys(MOTIONS))("the program for gestures recognises a new %s", 
   const recordings = Object.keys(MOTIONS).flatMap((name) => Array.from({ length: 8 }, (_, i) => record(name, i + 1)));
   const newest = { motion: record(label, 20).motion };
   const { page } = await openPage({ routes: { "/gestures.json": JSON.stringify([newest, ...recordings]) } });
-  expect(await printedBy(PROGRAMS[0]!, page)).toMatchObject({ label });
+  const best = (await printedBy(PROGRAMS[0]!, page)) as ClassScore;
+  expect(best.label).toBe(label);
+  // The program has no seed, so an answer that is only just right is wrong on another visit.
+  expect(best.score).toBeGreaterThan(0.8);
 });
